@@ -1,0 +1,13 @@
+find_package(fmt REQUIRED)
+find_package(nlohmann_json REQUIRED)
+
+assay_library(base
+  SOURCES
+    dtype.cpp
+    environment.cpp
+    error.cpp
+    input_file.cpp
+    json.cpp
+    tensor_source.cpp
+    utf8.cpp
+  PUBLIC fmt::fmt nlohmann_json::nlohmann_json Threads::Threads)

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "base/dtype.hpp"
+
+namespace assay {
+
+// A rectangle of a tensor, seen as a matrix whose columns are its last dimension.
+struct Block {
+  int64_t row = 0;
+  int64_t rows = 0;
+  int64_t column = 0;
+  int64_t columns = 0;
+};
+
+// A tensor that stays where it is stored and is read in pieces, so that loading holds no second copy.
+class TensorSource {
+ public:
+  TensorSource(DType dtype, std::vector<int64_t> shape) : dtype_(dtype), shape_(std::move(shape)) {}
+  virtual ~TensorSource() = default;
+
+  DType dtype() const { return dtype_; }
+  const std::vector<int64_t>& shape() const { return shape_; }
+  int64_t columns() const { return shape_.empty() ? 1 : shape_.back(); }
+  int64_t rows() const;
+  int64_t bytes() const { return rows() * columns() * size_of(dtype_); }
+
+  // Writes the block's elements to `out`, row after row with no gaps. Any thread may call it.
+  virtual void read(const Block& block, std::byte* out) const = 0;
+
+  // The whole tensor, widened.
+  std::vector<float> read_floats() const;
+
+ private:
+  DType dtype_;
+  std::vector<int64_t> shape_;
+};
+
+using Tensor = std::shared_ptr<const TensorSource>;
+
+// `values`, rounded to `dtype` and kept in memory.
+Tensor tensor_of(DType dtype, std::vector<int64_t> shape, std::span<const float> values);
+
+struct Uniform {
+  uint64_t seed = 0;
+  float center = 0;
+  float radius = 1;
+};
+
+// Seeded values in center +- radius, made when they are read.
+Tensor random_tensor(DType dtype, std::vector<int64_t> shape, Uniform distribution);
+
+// Views. `sliced` keeps `count` entries of the first dimension of a vector or a matrix.
+Tensor sliced(Tensor whole, int64_t first, int64_t count);
+Tensor transposed(Tensor matrix);
+
+}  // namespace assay

@@ -16,7 +16,9 @@ namespace assay {
 // value with no fallback is an error, and every error names the file and the field.
 class ConfigFile {
  public:
+  // Both accept NaN and Infinity as Python writes them. Such a value is an error only if it is asked for.
   static ConfigFile read(const std::filesystem::path& path);
+  static ConfigFile parse(std::string_view text, std::string path);
   ConfigFile(Json object, std::string path);
 
   const std::string& path() const { return path_; }
@@ -45,6 +47,9 @@ class ConfigFile {
   [[noreturn]] void refuse(std::string_view key, std::string found, std::string remedy) const;
 
  private:
+  // Null if the value is absent.
+  const Json* find(std::string_view key) const;
+
   std::shared_ptr<const Json> object_;
   std::string path_;
   std::string field_prefix_;

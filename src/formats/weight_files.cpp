@@ -1,0 +1,70 @@
+#include "formats/weight_files.hpp"
+
+#include <algorithm>
+
+#include "base/error.hpp"
+#include "base/json.hpp"
+#include "formats/untrusted_text.hpp"
+
+namespace assay {
+namespace {
+
+// The files that end in `suffix`, as a sorted list of limited length.
+std::string list_files(std::vector<std::string> files, std::string_view suffix) {
+  constexpr size_t kMaxListed = 32;
+  std::erase_if(files, [&](const std::string& file) { return !file.ends_with(suffix); });
+  std::ranges::sort(files);
+  std::string list;
+  for (size_t i = 0; i < std::min(files.size(), kMaxListed); ++i)
+    list += (i > 0 ? ", " : "") + excerpt(files[i]);
+  return files.size() > kMaxListed ? fmt::format("{} and {} more", list, files.size() - kMaxListed) : list;
+}
+
+}  // namespace
+
+ShardIndex read_shard_index(const std::filesystem::path& path) {
+  const auto refuse = [&](std::string field, std::string found) {
+    throw Error({.file = path.string(),
+                 .field = std::move(field),
+                 .found = std::move(found),
+                 .remedy = "Restore the index that was published with the shards."});
+  };
+  const Json document = read_json_file(path);
+  const auto map = document.find("weight_map");
+  if (map == document.end() || !map->is_object() || map->empty()) {
+    refuse("weight_map", "no map from tensors to shards");
+  }
+  ShardIndex index;
+  for (const auto& [tensor, shard] : map->get_ref<const Json::object_t&>()) {
+    if (!shard.is_string())
+      refuse(excerpt(tensor), fmt::format("a JSON {} for a shard name", shard.type_name()));
+    const auto& name = shard.get_ref<const std::string&>();
+    if (!stays_inside_folder(name)) {
+      refuse(excerpt(tensor),
+             fmt::format("the shard name \"{}\", which leads out of the folder", excerpt(name)));
+    }
+    index.emplace(tensor, name);
+  }
+  return index;
+}
+
+void refuse_missing_weights(const std::string& model, const std::vector<std::string>& files) {
+  Fault fault{.file = model, .found = fmt::format("neither {} nor {}", kWeightsFile, kShardIndexFile)};
+  if (const std::string others = list_files(files, ".safetensors"); !others.empty()) {
+    fault.found += ", only " + others;
+    fault.remedy = "Shards need their index, and a single file needs the standard name.";
+  } else if (const std::string pickles = list_files(files, ".bin");
+             pickles.find("pytorch_model") != std::string::npos) {
+    fault.found += fmt::format(", only PyTorch files ({}), which are not supported", pickles);
+    fault.remedy =
+        "Convert them to safetensors by loading the model in transformers and calling save_pretrained.";
+  } else if (const std::string ggufs = list_files(files, ".gguf"); !ggufs.empty()) {
+    fault.found += fmt::format(", only GGUF files ({}), which are not supported", ggufs);
+    fault.remedy = "Use the safetensors model from which they were made.";
+  } else {
+    fault.remedy = "Name a model that has its weights in safetensors.";
+  }
+  throw Error(fault);
+}
+
+}  // namespace assay

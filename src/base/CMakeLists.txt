@@ -3,11 +3,14 @@ find_package(nlohmann_json REQUIRED)
 
 assay_library(base
   SOURCES
+    byte_size.cpp
     dtype.cpp
     environment.cpp
     error.cpp
     input_file.cpp
     json.cpp
+    machine.cpp
+    portable_math.cpp
     tensor_source.cpp
     utf8.cpp
   PUBLIC fmt::fmt nlohmann_json::nlohmann_json Threads::Threads)

@@ -1,0 +1,11 @@
+assay_library(graph
+  SOURCES
+    backend.cpp
+    fusion.cpp
+    graph.cpp
+    launch.cpp
+    memory_plan.cpp
+    ops.cpp
+    select_rows.cpp
+    shape.cpp
+  PUBLIC assay_base)

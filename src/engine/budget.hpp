@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "graph/backend.hpp"
+#include "models/decoder.hpp"
+
+namespace assay {
+
+struct EngineOptions {
+  DType kv = DType::f16;
+  DType activations = DType::f32;
+  std::optional<int64_t> memory_bytes;  // By default, what RAM and the cgroup leave free.
+  std::optional<int> context;           // By default the model's, or what fits.
+  std::optional<int> prefill_chunk;     // The most tokens in one step.
+  int max_sequences = 1;                // Requests that run at once, pages permitting. Others wait.
+  bool scores_prompts = false;          // Makes room for many rows of logits in a step.
+  bool prefix_cache = true;
+};
+
+// How the memory is shared out.
+struct Budget {
+  DecoderInfo model;
+  int context = 0;
+  Capacity capacity;
+  Footprint footprint;
+  int64_t memory_bytes = 0;      // The whole budget.
+  int64_t context_kv_bytes = 0;  // The pages of one sequence that fills the context.
+};
+
+// Reads no weights. What cannot fit is an error that gives the sizes.
+Budget plan_budget(const Backend& backend, const ModelFiles& model, const EngineOptions& options);
+
+}  // namespace assay

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "base/token.hpp"
+
+namespace assay {
+
+// Applied in the order of `transformers`: penalty, temperature, top-k, top-p, min-p.
+struct SamplingSettings {
+  double temperature = 0;  // Zero picks the best token.
+  int top_k = 0;           // Zero keeps all.
+  double top_p = 1;
+  double min_p = 0;
+  double repetition_penalty = 1;
+  uint64_t seed = 0;
+  int choice = 0;  // Tells apart several replies to one prompt and seed.
+};
+
+// Throws an error that names the first setting that is out of range.
+void validate(const SamplingSettings& settings);
+
+struct Request {
+  std::vector<TokenId> prompt;
+  SamplingSettings sampling;
+  std::optional<int> max_new_tokens;  // By default, until the context is full. It may be zero.
+  std::vector<TokenId> stop_tokens;
+  int top_logits = 0;
+  // Asks for the log-probability of each prompt token from this index on, which is at least 1.
+  std::optional<int> score_from;
+};
+
+using RequestId = int64_t;
+
+struct TokenLogit {
+  TokenId id = 0;
+  float logit = 0;
+
+  bool operator==(const TokenLogit&) const = default;
+};
+
+enum class FinishReason { stop, length, error };
+
+// Something that a step did for a request. Its views are valid during the callback that receives it.
+struct Update {
+  RequestId request = 0;
+  // Log-probabilities of the next prompt tokens that score_from asked for.
+  std::span<const float> prompt_logprobs;
+  // The next token of the reply. A stop token is delivered too, with FinishReason::stop.
+  std::optional<TokenId> token;
+  std::span<const TokenLogit> top_logits;  // Best first, before penalties and temperature.
+  int cached_prompt_tokens = 0;            // Taken from the prefix cache rather than computed.
+  std::optional<FinishReason> finish;      // Set on the request's last update.
+  std::string_view error;
+};
+
+}  // namespace assay

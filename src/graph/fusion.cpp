@@ -1,0 +1,226 @@
+#include "graph/fusion.hpp"
+
+#include <algorithm>
+#include <map>
+#include <utility>
+
+namespace assay {
+namespace {
+
+bool contains(const std::vector<Value>& values, Value value) {
+  return std::ranges::find(values, value) != values.end();
+}
+
+// Grows each launch outwards from an anchor node, which also fixes its place in the plan. So a launch may
+// absorb a node only if that node's other inputs exist by the time of the anchor.
+class Matcher {
+ public:
+  Matcher(const Graph& graph, const Fusions& allowed)
+      : graph_(graph),
+        allowed_(allowed),
+        needed_(graph.needed_for(graph.outputs())),
+        readers_(graph.size()),
+        claimed_(graph.size()) {
+    for (const Value value : needed_) {
+      for (const Value input : graph[value].inputs) readers_[input.id].push_back(value);
+    }
+  }
+
+  std::vector<Launch> match() {
+    for (const Value value : needed_) {
+      if (is_free<op::Matmul>(value)) emit(value, match_linear(value));
+      if (is_free<op::KvWrite>(value)) emit(value, fused::KvWrite{match_heads(value, value), claim(value)});
+      if (is_free<op::PagedAttention>(value)) {
+        emit(value, fused::Attention{match_heads(value, graph_[value].inputs[1]), claim(value)});
+      }
+    }
+    for (const Value value : needed_) {
+      if (!claimed_[value.id] && !graph_[value].is_leaf()) emit(value, fused::Single{claim(value)});
+    }
+    std::vector<Launch> launches;
+    launches.reserve(by_anchor_.size());
+    for (auto& [anchor, launch] : by_anchor_) launches.push_back(std::move(launch));
+    return launches;
+  }
+
+ private:
+  template <typename Kind>
+  bool is_free(Value value) const {
+    return !claimed_[value.id] && graph_[value].is<Kind>();
+  }
+
+  Value claim(Value value) {
+    claimed_[value.id] = true;
+    members_.push_back(value);
+    return value;
+  }
+
+  // The free node of this kind that alone reads `value`.
+  template <typename Kind>
+  std::optional<Value> sole_reader(Value value) const {
+    const std::vector<Value>& readers = readers_[value.id];
+    if (graph_.is_output(value) || readers.size() != 1 || !is_free<Kind>(readers[0])) return std::nullopt;
+    return readers[0];
+  }
+
+  Value other_input(Value binary, Value known) const {
+    const std::vector<Value>& inputs = graph_[binary].inputs;
+    return inputs[0] == known ? inputs[1] : inputs[0];
+  }
+
+  bool exists_before(Value value, Value anchor) const { return value < anchor || graph_[value].is_leaf(); }
+
+  bool is_read_outside(Value value) const {
+    return graph_.is_output(value) ||
+           std::ranges::any_of(readers_[value.id], [&](Value reader) { return !contains(members_, reader); });
+  }
+
+  // Claims `input` if it is of this kind and feeds only the first input of this launch's nodes, and moves on
+  // to its own input.
+  template <typename Kind>
+  std::optional<Value> absorb(Value& input) {
+    const auto takes_it_first_only = [&](Value reader) {
+      const std::vector<Value>& inputs = graph_[reader].inputs;
+      return inputs[0] == input && std::ranges::count(inputs, input) == 1 && !graph_[reader].is<op::Add>();
+    };
+    if (!is_free<Kind>(input) || is_read_outside(input) ||
+        !std::ranges::all_of(readers_[input.id], takes_it_first_only)) {
+      return std::nullopt;
+    }
+    const Value node = claim(input);
+    input = graph_[node].inputs[0];
+    return node;
+  }
+
+  std::optional<Value> absorb_rms_norm(Value& input, int64_t width) {
+    const Node& node = graph_[input];
+    if (!node.is<op::RmsNorm>() || graph_.shape(node.inputs[1]).columns() != width) return std::nullopt;
+    return absorb<op::RmsNorm>(input);
+  }
+
+  fused::Heads match_heads(Value node, Value cache) {
+    fused::Heads heads{.input = graph_[node].inputs[0]};
+    claim(node);
+    if (!allowed_.head_prologue) return heads;
+    const int head_dim = graph_[cache].as<op::KvWrite>().layer.head_dim;
+    if (const Node& last = graph_[heads.input];
+        last.is<op::Rope>() && last.as<op::Rope>().head_dim == head_dim) {
+      heads.rope = absorb<op::Rope>(heads.input);
+    }
+    heads.norm = absorb_rms_norm(heads.input, head_dim);
+    return heads;
+  }
+
+  // A matmul with its bias, not yet claimed.
+  struct Product {
+    fused::Projection projection;
+    Value matmul;
+    Value result;
+  };
+
+  Product find_product(Value matmul, Value anchor) const {
+    Product product{{.weight = graph_[matmul].inputs[1]}, matmul, matmul};
+    const std::optional<Value> add = allowed_.linear_epilogue ? sole_reader<op::Add>(matmul) : std::nullopt;
+    if (!add || graph_.shape(*add) != graph_.shape(matmul)) return product;
+    if (const Value bias = other_input(*add, matmul);
+        graph_.shape(bias).rank() == 1 && exists_before(bias, anchor)) {
+      product.projection.bias = bias;
+      product.result = *add;
+    }
+    return product;
+  }
+
+  fused::Projection claim(const Product& product) {
+    claim(product.matmul);
+    claim(product.result);
+    return product.projection;
+  }
+
+  // Free matmuls that read the anchor's input and could run with it.
+  std::vector<Product> find_siblings(Value anchor) const {
+    const Value input = graph_[anchor].inputs[0];
+    std::vector<Product> products;
+    for (const Value reader : readers_[input.id]) {
+      if (!is_free<op::Matmul>(reader) || (reader != anchor && !allowed_.shared_input)) continue;
+      const std::vector<Value>& inputs = graph_[reader].inputs;
+      if (reader == anchor ||
+          (inputs[0] == input && inputs[1] != input && exists_before(inputs[1], anchor))) {
+        products.push_back(find_product(reader, anchor));
+      }
+    }
+    return products;
+  }
+
+  fused::Branch match_branch(const Product& product, const std::vector<Product>& siblings, Value anchor) {
+    fused::Branch branch{.projection = claim(product), .output = product.result};
+    if (!allowed_.linear_epilogue) return branch;
+    if (const auto activate = sole_reader<op::Activate>(branch.output)) {
+      branch.activation = graph_[*activate].as<op::Activate>().kind;
+      branch.output = claim(*activate);
+    }
+    if (const auto multiply = sole_reader<op::Multiply>(branch.output)) {
+      const auto other = std::ranges::find(siblings, other_input(*multiply, branch.output), &Product::result);
+      if (other != siblings.end() && !claimed_[other->matmul.id] &&
+          sole_reader<op::Multiply>(other->result)) {
+        branch.multiplier = claim(*other);
+        branch.output = claim(*multiply);
+      }
+    }
+    if (const auto add = sole_reader<op::Add>(branch.output)) {
+      const Value residual = other_input(*add, branch.output);
+      if (exists_before(residual, anchor) && graph_.shape(residual) == graph_.shape(branch.output)) {
+        branch.residual = residual;
+        branch.output = claim(*add);
+      }
+    }
+    return branch;
+  }
+
+  fused::Linear match_linear(Value anchor) {
+    fused::Linear linear{.input = graph_[anchor].inputs[0]};
+    std::vector<Product> siblings = find_siblings(anchor);
+    // Gates go first, so that each can take its multiplier before that becomes a branch of its own.
+    std::ranges::stable_partition(siblings, [&](const Product& product) {
+      return sole_reader<op::Activate>(product.result).has_value();
+    });
+    for (const Product& product : siblings) {
+      if (!claimed_[product.matmul.id]) linear.branches.push_back(match_branch(product, siblings, anchor));
+    }
+    if (!allowed_.linear_prologue) return linear;
+    if (const auto round = absorb<op::Round>(linear.input))
+      linear.rounding = graph_[*round].as<op::Round>().to;
+    linear.norm = absorb<op::LayerNorm>(linear.input);
+    if (!linear.norm) linear.norm = absorb_rms_norm(linear.input, graph_.shape(linear.input).columns());
+    return linear;
+  }
+
+  void emit(Value anchor, Work work) {
+    std::ranges::sort(members_);
+    members_.erase(std::unique(members_.begin(), members_.end()), members_.end());
+    Launch launch{.work = std::move(work), .label = graph_[anchor].label};
+    for (const Value member : members_) {
+      for (const Value input : graph_[member].inputs) {
+        if (!contains(members_, input) && !contains(launch.inputs, input)) launch.inputs.push_back(input);
+      }
+      if (is_read_outside(member)) launch.outputs.push_back(member);
+    }
+    launch.nodes = std::exchange(members_, {});
+    by_anchor_.emplace(anchor, std::move(launch));
+  }
+
+  const Graph& graph_;
+  Fusions allowed_;
+  std::vector<Value> needed_;
+  std::vector<std::vector<Value>> readers_;  // A node that reads a value twice is listed twice.
+  std::vector<bool> claimed_;
+  std::vector<Value> members_;  // Of the launch being matched.
+  std::map<Value, Launch> by_anchor_;
+};
+
+}  // namespace
+
+std::vector<Launch> fuse(const Graph& graph, const Fusions& allowed) {
+  return Matcher(graph, allowed).match();
+}
+
+}  // namespace assay

@@ -1,0 +1,91 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "graph/graph.hpp"
+
+namespace assay {
+
+// The forms that a launch can take. A fused launch gives the bits that its nodes would give one by one.
+// `norm` and `rope` name nodes, whose ops and further inputs say the rest.
+namespace fused {
+
+struct Single {
+  Value node;
+};
+
+// x * weight' + bias.
+struct Projection {
+  Value weight;
+  std::optional<Value> bias;
+};
+
+// output = activation(projection) * multiplier + residual, each part but the first being optional.
+struct Branch {
+  Projection projection;
+  std::optional<Activation> activation;
+  std::optional<Projection> multiplier;
+  std::optional<Value> residual;
+  Value output;
+};
+
+// The matmuls that read round(norm(input)).
+struct Linear {
+  Value input;
+  std::optional<Value> norm;
+  DType rounding = DType::f32;
+  std::vector<Branch> branches;
+};
+
+// rope(norm(input)), head by head.
+struct Heads {
+  Value input;
+  std::optional<Value> norm;
+  std::optional<Value> rope;
+};
+
+struct KvWrite {
+  Heads keys;
+  Value node;
+};
+
+struct Attention {
+  Heads queries;
+  Value node;
+};
+
+}  // namespace fused
+
+using Work = std::variant<fused::Single, fused::Linear, fused::KvWrite, fused::Attention>;
+
+// One step of a plan.
+struct Launch {
+  Work work;
+  std::string kernel;          // The back end's name for what it runs.
+  std::vector<Value> nodes;    // All that it computes, in order.
+  std::vector<Value> inputs;   // What it reads from outside.
+  std::vector<Value> outputs;  // What it leaves for others.
+  Label label;
+};
+
+struct Cost {
+  int64_t bytes = 0;
+  int64_t flops = 0;
+
+  Cost& operator+=(const Cost& other) {
+    bytes += other.bytes;
+    flops += other.flops;
+    return *this;
+  }
+};
+
+// The least that a launch needs: each input read once and each output written once.
+Cost cost_of(const Graph& graph, const Launch& launch, const Workload& workload);
+
+// A launch whose outputs have no rows does nothing.
+bool is_empty(const Graph& graph, const Launch& launch, const Extents& extents);
+
+}  // namespace assay

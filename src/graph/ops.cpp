@@ -1,0 +1,245 @@
+#include "graph/ops.hpp"
+
+#include <algorithm>
+
+#include "base/error.hpp"
+
+namespace assay {
+namespace {
+
+// One application of an op, as its rules see it.
+class Call {
+ public:
+  Call(std::string_view name, std::span<const TensorType> inputs) : name_(name), inputs_(inputs) {}
+
+  const TensorType& operator[](size_t i) const { return inputs_[i]; }
+  const Shape& shape(size_t i) const { return inputs_[i].shape; }
+
+  void require(bool holds, std::string_view rule) const {
+    if (holds) return;
+    std::string found;
+    for (const TensorType& input : inputs_) {
+      found +=
+          fmt::format("{}{} {}", found.empty() ? "" : " and ", name_of(input.dtype), to_string(input.shape));
+    }
+    fail("{}: {}, but its inputs are {}", name_, rule, found.empty() ? "none" : found);
+  }
+
+  // One letter per input: f is a float tensor with columns, i is i32, and ? is anything.
+  void expect(std::string_view kinds) const {
+    require(inputs_.size() == kinds.size(), fmt::format("it takes {} inputs", kinds.size()));
+    for (size_t i = 0; i < kinds.size(); ++i) {
+      const bool is_integer = inputs_[i].dtype == DType::i32;
+      if (kinds[i] == 'i') require(is_integer, fmt::format("input {} must be i32", i));
+      if (kinds[i] == 'f') {
+        require(!is_integer && !shape(i).sizes.empty(), fmt::format("input {} must be rows of floats", i));
+      }
+    }
+  }
+
+  // The shape of one value for each row of input `i`.
+  Shape row_shape(size_t i) const {
+    Shape rows = shape(i);
+    rows.sizes.pop_back();
+    return rows;
+  }
+
+  TensorType like_first() const { return {DType::f32, shape(0)}; }
+
+  // Inputs 2 to 4 of the KV ops, which place each row of input 0 in the cache.
+  void require_paging() const {
+    require(shape(0).rank() == 2 && shape(2) == row_shape(0) && shape(3) == row_shape(0),
+            "it needs one position and one sequence for each row");
+    require(shape(4).rank() == 2, "the page table must be a matrix");
+  }
+
+ private:
+  std::string_view name_;
+  std::span<const TensorType> inputs_;
+};
+
+// A cost that starts as reading every input and writing the result once.
+struct Tally {
+  const Call& in;
+  const Workload& workload;
+  int64_t elements;  // of the result
+  OpCost cost;
+
+  int64_t rows(size_t input) const { return in.shape(input).rows(workload.extents); }
+};
+
+TensorType infer(const op::Input& op, const Call& in) {
+  in.expect("");
+  if (op.type.dtype != DType::f32 && op.type.dtype != DType::i32)
+    fail("input {}: must be f32 or i32", op.name);
+  return op.type;
+}
+void count(const op::Input& /*op*/, Tally& tally) { tally.cost = {}; }
+
+TensorType infer(const op::Parameter& op, const Call& in) {
+  in.expect("");
+  if (!op.tensor || op.tensor->dtype() == DType::i32) fail("parameter {}: must be a float tensor", op.name);
+  return {op.tensor->dtype(), Shape(op.tensor->shape())};
+}
+void count(const op::Parameter& /*op*/, Tally& tally) { tally.cost = {}; }
+
+TensorType infer(const op::Gather& /*op*/, const Call& in) {
+  in.expect("?i");
+  in.require(in.shape(0).rank() >= 1 && in.shape(1).rank() == 1, "it takes a table and a list of ids");
+  Shape shape = in.shape(1);
+  const std::vector<int64_t>& table = in.shape(0).sizes;
+  shape.sizes.insert(shape.sizes.end(), table.begin() + (in.shape(0).symbol ? 0 : 1), table.end());
+  return {in[0].dtype == DType::i32 ? DType::i32 : DType::f32, shape};
+}
+void count(const op::Gather& /*op*/, Tally& tally) {
+  tally.cost.bytes_read[0] = tally.elements * size_of(tally.in[0].dtype);
+}
+
+TensorType infer(const op::Matmul& /*op*/, const Call& in) {
+  in.expect("ff");
+  const Shape& weight = in.shape(1);
+  in.require(!weight.symbol && weight.rank() == 2 && weight.columns() == in.shape(0).columns(),
+             "it takes [..., k] and [n, k]");
+  TensorType result = in.like_first();
+  result.shape.sizes.back() = weight.sizes[0];
+  return result;
+}
+void count(const op::Matmul& /*op*/, Tally& tally) {
+  tally.cost.flops = 2 * tally.elements * tally.in.shape(0).columns();
+}
+
+template <typename Binary>
+concept Elementwise = std::same_as<Binary, op::Add> || std::same_as<Binary, op::Multiply>;
+
+TensorType infer(const Elementwise auto& /*op*/, const Call& in) {
+  in.expect("ff");
+  in.require(in.shape(1) == in.shape(0) || in.shape(1) == Shape{in.shape(0).columns()},
+             "the second input must have the shape of the first, or of one of its rows");
+  return in.like_first();
+}
+void count(const Elementwise auto& /*op*/, Tally& tally) { tally.cost.flops = tally.elements; }
+
+TensorType infer(const op::Activate& /*op*/, const Call& in) {
+  in.expect("f");
+  return in.like_first();
+}
+void count(const op::Activate& /*op*/, Tally& tally) { tally.cost.flops = tally.elements; }
+
+TensorType infer(const op::Round& op, const Call& in) {
+  in.expect("f");
+  in.require(op.to == DType::f16 || op.to == DType::bf16, "it rounds to f16 or bf16");
+  return in.like_first();
+}
+void count(const op::Round& /*op*/, Tally& /*tally*/) {}
+
+TensorType infer(const op::RmsNorm& /*op*/, const Call& in) {
+  in.expect("ff");
+  in.require(in.shape(1).rank() == 1 && in.shape(0).columns() % in.shape(1).columns() == 0,
+             "the gain must be a vector whose length divides the row's");
+  return in.like_first();
+}
+void count(const op::RmsNorm& /*op*/, Tally& tally) { tally.cost.flops = 4 * tally.elements; }
+
+TensorType infer(const op::LayerNorm& /*op*/, const Call& in) {
+  in.expect("fff");
+  const Shape row{in.shape(0).columns()};
+  in.require(in.shape(1) == row && in.shape(2) == row, "the gain and the bias must be as long as a row");
+  return in.like_first();
+}
+void count(const op::LayerNorm& /*op*/, Tally& tally) { tally.cost.flops = 7 * tally.elements; }
+
+TensorType infer(const op::RopeTable& op, const Call& in) {
+  in.expect("i");
+  in.require(in.shape(0).rank() == 1 && !op.frequencies.empty(),
+             "it takes a list of positions and frequencies");
+  TensorType result = in.like_first();
+  result.shape.sizes.push_back(2 * std::ssize(op.frequencies));
+  return result;
+}
+void count(const op::RopeTable& /*op*/, Tally& tally) { tally.cost.flops = 2 * tally.elements; }
+
+TensorType infer(const op::Rope& op, const Call& in) {
+  in.expect("ff");
+  const int64_t pairs = in.shape(1).columns() / 2;
+  in.require(in.row_shape(0) == in.row_shape(1) && in.shape(1).columns() % 2 == 0,
+             "it needs a row of cosines and sines for each row");
+  in.require(op.head_dim > 0 && in.shape(0).columns() % op.head_dim == 0 && pairs <= op.pair_distance &&
+                 op.pair_distance + pairs <= op.head_dim,
+             fmt::format("pairs {} apart must fit in heads of {}", op.pair_distance, op.head_dim));
+  return in.like_first();
+}
+void count(const op::Rope& op, Tally& tally) {
+  tally.cost.flops = 3 * tally.elements / op.head_dim * tally.in.shape(1).columns();
+}
+
+TensorType infer(const op::KvWrite& op, const Call& in) {
+  in.expect("ffiii");
+  const KvLayer& layer = op.layer;
+  in.require(layer.group >= 0 && layer.dtype != DType::i32, "it needs a page group and a float type");
+  in.require(in.shape(0) == in.shape(1) && in.shape(0).columns() == int64_t{layer.heads} * layer.head_dim,
+             fmt::format("keys and values must both hold {} heads of {}", layer.heads, layer.head_dim));
+  in.require_paging();
+  return {layer.dtype, {layer.heads, layer.head_dim}};
+}
+void count(const op::KvWrite& op, Tally& tally) {
+  tally.cost.bytes_read[4] = tally.cost.bytes_read[2];  // One page number for each row.
+  tally.cost.bytes_written = 2 * tally.rows(0) * tally.elements * size_of(op.layer.dtype);
+}
+
+TensorType infer(const op::PagedAttention& op, const Call& in) {
+  in.expect("ffiii");
+  in.require(op.window >= 0, "the window cannot be negative");
+  in.require(in.shape(0).columns() % in.shape(1).elements({}) == 0,
+             "the query heads must be a multiple of the KV heads");
+  in.require_paging();
+  return in.like_first();
+}
+// Takes the sequences to be equally long, and the rows to be the last ones of each.
+void count(const op::PagedAttention& op, Tally& tally) {
+  const Extents& extents = tally.workload.extents;
+  const int64_t sequences = std::max<int64_t>(extents.sequences, 1);
+  const int64_t queries = tally.rows(0) / sequences;
+  const int64_t length = tally.workload.depth + extents.tokens / sequences;
+  const int64_t window = op.window == 0 ? length : op.window;
+
+  int64_t scores = 0;
+  for (int64_t seen = length - queries + 1; seen <= length; ++seen) scores += std::min(seen, window);
+  const int64_t keys = std::min(length, window + queries - 1);
+  tally.cost.flops = 4 * sequences * scores * tally.in.shape(0).columns();
+  tally.cost.bytes_read[1] *= 2 * sequences * keys;
+  tally.cost.bytes_read[4] = tally.cost.bytes_read[2];
+}
+
+}  // namespace
+
+std::string_view name_of(const Op& op) {
+  return std::visit([](const auto& kind) { return kind.kName; }, op);
+}
+
+bool is_row_wise(const Op& op) {
+  return !std::holds_alternative<op::Input>(op) && !std::holds_alternative<op::Parameter>(op) &&
+         !std::holds_alternative<op::KvWrite>(op);
+}
+
+TensorType infer_type(const Op& op, std::span<const TensorType> inputs) {
+  const Call call(name_of(op), inputs);
+  TensorType type = std::visit([&](const auto& kind) { return infer(kind, call); }, op);
+  int64_t bytes = size_of(type.dtype);
+  for (const int64_t size : type.shape.sizes) {
+    if (size <= 0) fail("{}: the shape {} has no elements", name_of(op), to_string(type.shape));
+    bytes = checked_product(bytes, size, name_of(op));
+  }
+  return type;
+}
+
+OpCost cost_of(const Op& op, std::span<const TensorType> inputs, const Workload& workload) {
+  const TensorType result = infer_type(op, inputs);
+  const Call call(name_of(op), inputs);
+  Tally tally{call, workload, result.shape.elements(workload.extents), {}};
+  for (const TensorType& input : inputs) tally.cost.bytes_read.push_back(input.bytes(workload.extents));
+  tally.cost.bytes_written = result.bytes(workload.extents);
+  std::visit([&](const auto& kind) { count(kind, tally); }, op);
+  return tally.cost;
+}
+
+}  // namespace assay

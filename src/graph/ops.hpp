@@ -1,0 +1,143 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "base/tensor_source.hpp"
+#include "graph/shape.hpp"
+
+namespace assay {
+
+enum class Activation { relu, silu, gelu_erf, gelu_tanh };
+
+// One layer's share of the KV cache. Layers of one `group` share pages and a page table.
+struct KvLayer {
+  int group = 0;
+  int heads = 0;
+  int head_dim = 0;
+  DType dtype = DType::f16;
+};
+
+// Every op has one result. Computed values are f32; a parameter counts as its exact f32 values. An op is
+// row-wise if row r of its result needs only row r of those inputs that share its symbol.
+namespace op {
+
+// Set by the caller before each run; f32 or i32.
+struct Input {
+  static constexpr std::string_view kName = "input";
+  std::string name;
+  TensorType type;
+};
+
+// Read once, when the graph is compiled.
+struct Parameter {
+  static constexpr std::string_view kName = "parameter";
+  std::string name;
+  Tensor tensor;
+};
+
+// (table [n, ...], ids [rows] i32) -> [rows, ...]. An i32 table gives i32. An id outside [0, n) is an error.
+struct Gather {
+  static constexpr std::string_view kName = "gather";
+};
+
+// (x [..., k], weight [n, k]) -> [..., n].
+struct Matmul {
+  static constexpr std::string_view kName = "matmul";
+};
+
+// (a, b) -> a's shape. b has that shape too, or is one row that serves every row of a.
+struct Add {
+  static constexpr std::string_view kName = "add";
+};
+struct Multiply {
+  static constexpr std::string_view kName = "multiply";
+};
+
+struct Activate {
+  static constexpr std::string_view kName = "activate";
+  Activation kind;
+};
+
+// (x) -> the nearest values that `to` holds, still as f32. It spells out a rounding that the policy asks for.
+struct Round {
+  static constexpr std::string_view kName = "round";
+  DType to;
+};
+
+// (x [..., m * w], gain [w]) -> x / sqrt(mean(x^2) + eps) * gain, over each run of w values.
+struct RmsNorm {
+  static constexpr std::string_view kName = "rms_norm";
+  float eps;
+};
+
+// (x [..., w], gain [w], bias [w]) -> (x - mean) / sqrt(variance + eps) * gain + bias.
+struct LayerNorm {
+  static constexpr std::string_view kName = "layer_norm";
+  float eps;
+};
+
+// (positions [rows] i32) -> [rows, 2 * pairs]: magnitude * cos(angle_i) for each pair, then the sines.
+// angle_i is position * frequencies[i], rounded to f32 as `transformers` rounds it.
+struct RopeTable {
+  static constexpr std::string_view kName = "rope_table";
+  std::vector<float> frequencies;
+  float magnitude = 1;
+};
+
+// (x [rows, heads * head_dim], table [rows, 2 * pairs]) -> x's shape. In each head, for i < pairs, lanes
+// (a, b) = (i, i + pair_distance) become (a cos - b sin, b cos + a sin). Other lanes are copied.
+struct Rope {
+  static constexpr std::string_view kName = "rope";
+  int head_dim;
+  int pair_distance;
+};
+
+// (k, v [rows, heads * head_dim], positions, sequences [rows] i32, page_table [sequences, width] i32) -> the
+// layer's cache. Row r is rounded to the cache's type and stored in slot positions[r] % page_tokens of page
+// page_table[sequences[r], positions[r] / page_tokens]. A sequence, position or page out of range is an
+// error. The result stands for the cache after the write, and only PagedAttention can read it.
+struct KvWrite {
+  static constexpr std::string_view kName = "kv_write";
+  KvLayer layer;
+};
+
+// (q [rows, query heads * head_dim], cache, positions, sequences, page_table) -> q's shape. The row at
+// position p attends to its sequence's keys in (p - window, p], or [0, p] if window is 0, with scores times
+// `scale`. Query head h reads KV head h / (query heads / heads). Slots outside that range may hold anything,
+// and table entries for pages wholly outside it are not read. Rows may come in any order.
+struct PagedAttention {
+  static constexpr std::string_view kName = "paged_attention";
+  float scale;
+  int window = 0;
+};
+
+}  // namespace op
+
+using Op = std::variant<op::Input, op::Parameter, op::Gather, op::Matmul, op::Add, op::Multiply, op::Activate,
+                        op::Round, op::RmsNorm, op::LayerNorm, op::RopeTable, op::Rope, op::KvWrite,
+                        op::PagedAttention>;
+
+// What a cost depends on: the extents, and the tokens that each sequence had cached before the run.
+struct Workload {
+  Extents extents;
+  int64_t depth = 0;
+};
+
+// The least work that an op needs.
+struct OpCost {
+  int64_t flops = 0;
+  std::vector<int64_t> bytes_read;  // by input
+  int64_t bytes_written = 0;
+};
+
+std::string_view name_of(const Op& op);
+bool is_row_wise(const Op& op);
+// Throws an error that names the op and the shapes if the inputs do not suit it.
+TensorType infer_type(const Op& op, std::span<const TensorType> inputs);
+OpCost cost_of(const Op& op, std::span<const TensorType> inputs, const Workload& workload);
+
+}  // namespace assay

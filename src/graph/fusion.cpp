@@ -178,13 +178,14 @@ class Matcher {
 
   fused::Linear match_linear(Value anchor) {
     fused::Linear linear{.input = graph_[anchor].inputs[0]};
-    std::vector<Product> siblings = find_siblings(anchor);
+    const std::vector<Product> siblings = find_siblings(anchor);
     // Gates go first, so that each can take its multiplier before that becomes a branch of its own.
-    std::ranges::stable_partition(siblings, [&](const Product& product) {
-      return sole_reader<op::Activate>(product.result).has_value();
-    });
-    for (const Product& product : siblings) {
-      if (!claimed_[product.matmul.id]) linear.branches.push_back(match_branch(product, siblings, anchor));
+    for (const bool gates_only : {true, false}) {
+      for (const Product& product : siblings) {
+        if (claimed_[product.matmul.id] || (gates_only && !sole_reader<op::Activate>(product.result)))
+          continue;
+        linear.branches.push_back(match_branch(product, siblings, anchor));
+      }
     }
     if (!allowed_.linear_prologue) return linear;
     if (const auto round = absorb<op::Round>(linear.input))

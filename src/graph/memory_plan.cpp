@@ -68,7 +68,7 @@ int64_t tightest_gap(const Buffer& buffer, std::span<const Buffer> placed) {
 MemoryPlan plan_memory(const Graph& graph, std::span<const Launch> launches, const Extents& most,
                        int64_t alignment) {
   std::vector<Buffer> buffers = list_buffers(graph, launches, most, alignment);
-  std::ranges::stable_sort(buffers, std::greater{}, &Buffer::bytes);
+  std::ranges::sort(buffers, {}, [](const Buffer& buffer) { return std::pair(-buffer.bytes, buffer.value); });
 
   MemoryPlan plan{.offsets = std::vector<int64_t>(graph.size(), MemoryPlan::kNotPlaced)};
   for (size_t i = 0; i < buffers.size(); ++i) {

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+
+#include "base/dtype.hpp"
+
+namespace assay {
+
+// The choices that may change a result or the way to it, as a user spells them.
+struct PolicyOptions {
+  std::optional<std::string> weights;
+  std::optional<std::string> activations;
+  std::optional<std::string> kv;
+  std::optional<std::string> head;
+  std::optional<std::string> speculate;
+  std::optional<std::filesystem::path> file;  // The same five, as JSON. Those above override it.
+};
+
+// The choices with `auto` settled.
+struct Policy {
+  std::string weights = "stored";
+  DType activations = DType::f32;
+  DType kv = DType::f16;
+  std::string head = "full";
+  std::string speculate = "off";
+};
+
+// A value that is unknown, or that this build cannot honour, is refused by name.
+Policy resolve_policy(const PolicyOptions& options);
+
+}  // namespace assay

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "base/json_fwd.hpp"
+#include "formats/model_source.hpp"
+
+// All that the program prints goes through here. On a terminal control characters are made harmless; in a
+// pipe or a file every byte is kept.
+namespace assay::cli {
+
+// Thrown when the reader of standard output has gone, as `head` does. It ends the program without a message.
+struct OutputClosed {};
+
+// Results, to standard output, unbuffered. A failed write is an Error or OutputClosed.
+void print(std::string_view text);
+// On one line.
+void print_json(const Json& document);
+
+// One line each, to standard error.
+void print_note(std::string_view message);
+void print_error(std::string_view message);
+
+// Shows downloads on standard error: a bar on a terminal, else a line per file.
+DownloadEvents download_display();
+
+// `text` with a visible stand-in for each character that a terminal would obey, but for newline and tab.
+std::string harmless(std::string_view text);
+
+}  // namespace assay::cli

@@ -1,0 +1,97 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "api/compute.hpp"
+#include "base/token.hpp"
+#include "engine/generation_defaults.hpp"
+
+// What the command line asks for, in plain structs. An empty optional or list was not given.
+namespace assay::cli {
+
+struct GenerateOptions {
+  std::optional<int> max_new_tokens;
+  std::optional<std::string> system;
+  SamplingOverrides sampling;
+  std::vector<std::string> stop;
+  bool ignore_eos = false;
+  std::optional<std::filesystem::path> chat_template;
+};
+
+struct RunOptions {
+  std::string model;
+  std::optional<std::string> prompt;
+  std::optional<std::filesystem::path> file;
+  std::optional<std::vector<TokenId>> token_ids;
+  std::optional<std::filesystem::path> batch;
+  bool raw = false;
+  int top_logits = 0;
+  bool json = false;
+  GenerateOptions generate;
+  ComputeOptions compute;
+};
+
+struct ChatOptions {
+  std::string model;
+  GenerateOptions generate;
+  ComputeOptions compute;
+};
+
+struct ScoreOptions {
+  std::string model;
+  std::optional<std::string> text;
+  std::optional<std::filesystem::path> file;
+  std::optional<std::vector<TokenId>> token_ids;
+  std::optional<int> stride;
+  bool json = false;
+  ComputeOptions compute;
+};
+
+struct TokenizeOptions {
+  std::string model;
+  std::optional<std::string> text;
+  std::optional<std::filesystem::path> file;
+  std::optional<std::vector<TokenId>> decode;
+  std::optional<std::filesystem::path> messages;
+  std::optional<std::filesystem::path> chat_template;
+  bool json = false;
+};
+
+struct InspectOptions {
+  std::string model;
+  bool json = false;
+  ComputeOptions compute;
+};
+
+enum class BenchSuite { limits, model };
+
+struct BenchOptions {
+  BenchSuite suite = BenchSuite::limits;
+  std::string model;
+  std::vector<int> prompt;    // Each at least 0.
+  std::vector<int> generate;  // Each at least 0.
+  std::vector<int> depth;     // Each at least 0.
+  std::vector<int> batch;     // Each at least 1.
+  std::optional<int> warmup;
+  std::optional<int> iterations;
+  std::optional<std::string> filter;
+  bool json = false;
+  ComputeOptions compute;  // Its device may be a list, with commas.
+};
+
+// The help or the version.
+struct PrintText {
+  std::string text;
+};
+
+using Command = std::variant<PrintText, RunOptions, ChatOptions, ScoreOptions, TokenizeOptions,
+                             InspectOptions, BenchOptions>;
+
+// A usage error is an Error.
+Command parse_command_line(int argc, const char* const* argv);
+
+}  // namespace assay::cli

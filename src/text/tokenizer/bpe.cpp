@@ -1,0 +1,175 @@
+#include "text/tokenizer/bpe.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/error.hpp"
+#include "text/tokenizer/byte_spelling.hpp"
+#include "text/tokenizer/characters.hpp"
+#include "text/tokenizer/limits.hpp"
+
+namespace assay::tokenization {
+namespace {
+
+// SentencePiece's space. Its vocabularies come with no pre-tokenizer, so a whole text is one word.
+constexpr std::string_view kSpaceMark = "\u2581";
+
+std::vector<TokenId> index_characters(const Vocabulary& vocabulary) {
+  std::vector<TokenId> ids;
+  for (TokenId id = 0; id < vocabulary.id_limit(); ++id) {
+    const std::string_view piece = vocabulary.piece(id).value_or("");
+    if (piece.empty()) continue;
+    const Character character = character_at(piece, 0);
+    if (character.length != piece.size()) continue;
+    if (character.code >= ids.size()) ids.resize(character.code + 1, -1);
+    ids[character.code] = *vocabulary.id_of(piece);
+  }
+  return ids;
+}
+
+BpeOptions read_options(JsonNode node) {
+  if (const auto dropout = node.find("dropout"); dropout && dropout->number() != 0) {
+    dropout->refuse(fmt::format("{}, but dropout is not supported", dropout->number()), "Set it to null.");
+  }
+  BpeOptions options{.source = node.source(),
+                     .continuing_subword_prefix = std::string(node.text("continuing_subword_prefix", "")),
+                     .end_of_word_suffix = std::string(node.text("end_of_word_suffix", "")),
+                     .fuse_unk = node.flag("fuse_unk", false),
+                     .byte_fallback = node.flag("byte_fallback", false),
+                     .ignore_merges = node.flag("ignore_merges", false)};
+  if (const auto unk_token = node.find("unk_token")) options.unk_token = unk_token->string();
+  return options;
+}
+
+// "a b" or ["a", "b"].
+std::array<std::string_view, 2> read_merge(JsonNode node) {
+  if (!node.is_string()) {
+    const auto [left, right] = node.pair();
+    return {left.string(), right.string()};
+  }
+  const std::string_view line = node.string();
+  const size_t space = line.find(' ');
+  if (space == line.npos || space != line.rfind(' ')) {
+    node.refuse(in_quotes(line) + " where two tokens with a space between them belong");
+  }
+  return {line.substr(0, space), line.substr(space + 1)};
+}
+
+}  // namespace
+
+Bpe::Bpe(Vocabulary pieces, BpeOptions options, size_t merge_capacity)
+    : Model(std::move(pieces)),
+      options_(std::move(options)),
+      has_affixes_(!options_.continuing_subword_prefix.empty() || !options_.end_of_word_suffix.empty()),
+      merges_(merge_capacity),
+      character_ids_(index_characters(vocabulary())),
+      // With no unknown token a character can vanish, which brings others next to the mark.
+      cuts_at_marks_(options_.unk_token && !has_affixes_ && !options_.ignore_merges &&
+                     vocabulary().id_of(kSpaceMark)) {
+  for (int byte = 0; byte < 256; ++byte) {
+    fallback_ids_[byte] = options_.byte_fallback ? vocabulary().id_of(fallback_piece(byte)).value_or(-1) : -1;
+  }
+}
+
+bool Bpe::add_merge(std::string_view left, std::string_view right) {
+  const size_t prefix_bytes = options_.continuing_subword_prefix.size();
+  if (right.size() < prefix_bytes) return false;
+  merged_piece_.assign(left).append(right, prefix_bytes);
+  const auto left_id = vocabulary().id_of(left);
+  const auto right_id = vocabulary().id_of(right);
+  const auto merged_id = vocabulary().id_of(merged_piece_);
+  if (!left_id || !right_id || !merged_id) return false;
+  merges_.add(*left_id, *right_id, *merged_id);
+
+  if (cuts_at_marks_ && right.starts_with(kSpaceMark)) {
+    // Unknown and fallback tokens are not spelled like the text that they stand for.
+    if (left.empty() || left.ends_with(*options_.unk_token) || left.find("<0x") != left.npos) {
+      cuts_at_marks_ = false;
+    } else {
+      joins_mark_.set(static_cast<uint8_t>(left.back()));
+    }
+  }
+  return true;
+}
+
+void Bpe::encode(std::string_view word, std::vector<TokenId>& ids) const {
+  if (options_.ignore_merges) {
+    if (const auto id = vocabulary().id_of(word)) return ids.push_back(*id);
+  }
+  const size_t first = ids.size();
+  append_symbols(word, ids);
+  ids.resize(first + merges_.apply(std::span(ids).subspan(first)));
+}
+
+size_t Bpe::independent_prefix(std::string_view word) const {
+  if (!cuts_at_marks_) return word.size();
+  for (size_t at = 1; at + kSpaceMark.size() <= word.size(); ++at) {
+    if (word[at] == kSpaceMark[0] && word.substr(at).starts_with(kSpaceMark) &&
+        !joins_mark_[static_cast<uint8_t>(word[at - 1])]) {
+      return at;
+    }
+  }
+  return word.size();
+}
+
+void Bpe::append_symbols(std::string_view word, std::vector<TokenId>& ids) const {
+  // As in `tokenizers`, an unknown token waits for the next known character, so fallback bytes pass it.
+  bool unknown_waits = false;
+  std::string affixed;
+  for (size_t at = 0; at < word.size();) {
+    const Character character = character_at(word, at);
+    std::string_view symbol(&word[at], character.length);
+    TokenId id = character.code < character_ids_.size() ? character_ids_[character.code] : -1;
+    if (has_affixes_) {
+      affixed.assign(at > 0 ? std::string_view(options_.continuing_subword_prefix) : "").append(symbol);
+      if (at + character.length == word.size()) affixed += options_.end_of_word_suffix;
+      symbol = affixed;
+      id = vocabulary().id_of(symbol).value_or(-1);
+    }
+    at += character.length;
+
+    if (id >= 0) {
+      if (std::exchange(unknown_waits, false)) ids.push_back(unknown_id());
+      ids.push_back(id);
+    } else if (!append_fallback(symbol, ids) && options_.unk_token) {
+      if (std::exchange(unknown_waits, true) && !options_.fuse_unk) ids.push_back(unknown_id());
+    }
+  }
+  if (unknown_waits) ids.push_back(unknown_id());
+}
+
+bool Bpe::append_fallback(std::string_view symbol, std::vector<TokenId>& ids) const {
+  const auto id_of = [&](char byte) { return fallback_ids_[static_cast<uint8_t>(byte)]; };
+  if (std::ranges::any_of(symbol, [&](char byte) { return id_of(byte) < 0; })) return false;
+  for (const char byte : symbol) ids.push_back(id_of(byte));
+  return true;
+}
+
+// Some files name a token that they lack and never need, so that is an error only here.
+TokenId Bpe::unknown_id() const {
+  if (const auto id = vocabulary().id_of(*options_.unk_token)) return *id;
+  throw Error({.file = options_.source,
+               .field = "model.unk_token",
+               .found = in_quotes(*options_.unk_token) + ", which this text needs and the vocabulary lacks",
+               .remedy = "Name a token of the vocabulary."});
+}
+
+std::unique_ptr<const Model> read_bpe(JsonNode node) {
+  const JsonNode merges = node["merges"];
+  const size_t merge_count = merges.element_count();
+  if (merge_count > kMaxMerges)
+    merges.refuse(fmt::format("{} merges, over the limit of {}", merge_count, kMaxMerges));
+  BpeOptions options = read_options(node);
+  auto bpe = std::make_unique<Bpe>(read_vocabulary(node["vocab"]), std::move(options), merge_count);
+  merges.for_each_element([&](JsonNode merge) {
+    if (merge.is_string() && merge.string().starts_with("#version")) return;
+    const auto [left, right] = read_merge(merge);
+    if (!bpe->add_merge(left, right)) {
+      merge.refuse(fmt::format("a merge of {} and {}, but the vocabulary lacks one of them or the result",
+                               in_quotes(left), in_quotes(right)));
+    }
+  });
+  return bpe;
+}
+
+}  // namespace assay::tokenization

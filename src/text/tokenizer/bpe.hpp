@@ -1,0 +1,54 @@
+#pragma once
+
+#include <array>
+#include <bitset>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "text/tokenizer/merges.hpp"
+#include "text/tokenizer/model.hpp"
+
+namespace assay::tokenization {
+
+struct BpeOptions {
+  std::string source;  // Named in errors.
+  std::optional<std::string> unk_token;
+  std::string continuing_subword_prefix;
+  std::string end_of_word_suffix;
+  bool fuse_unk = false;
+  bool byte_fallback = false;
+  bool ignore_merges = false;
+};
+
+class Bpe final : public Model {
+ public:
+  Bpe(Vocabulary pieces, BpeOptions options, size_t merge_capacity);
+
+  // Adds the next merge by rank. It fails if either half or the whole is not in the vocabulary.
+  [[nodiscard]] bool add_merge(std::string_view left, std::string_view right);
+
+  void encode(std::string_view word, std::vector<TokenId>& ids) const override;
+  size_t independent_prefix(std::string_view word) const override;
+
+ private:
+  void append_symbols(std::string_view word, std::vector<TokenId>& ids) const;
+  bool append_fallback(std::string_view symbol, std::vector<TokenId>& ids) const;
+  TokenId unknown_id() const;
+
+  BpeOptions options_;
+  bool has_affixes_;
+  Merges merges_;
+  std::vector<TokenId> character_ids_;  // By code, or -1.
+  std::array<TokenId, 256> fallback_ids_;
+  // Whether a word may be cut before U+2581, unless the byte before it is one that a merge joins to it.
+  bool cuts_at_marks_;
+  std::bitset<256> joins_mark_;
+  std::string merged_piece_;  // Reused by add_merge.
+};
+
+std::unique_ptr<const Model> read_bpe(JsonNode node);
+
+}  // namespace assay::tokenization

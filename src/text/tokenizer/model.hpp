@@ -1,0 +1,36 @@
+#pragma once
+
+#include <memory>
+#include <string_view>
+#include <vector>
+
+#include "text/tokenizer/json_node.hpp"
+#include "text/tokenizer/vocabulary.hpp"
+
+namespace assay::tokenization {
+
+// The algorithm that turns one word into ids. Each kind is one file and one line of read_model.
+class Model {
+ public:
+  explicit Model(Vocabulary vocabulary) : vocabulary_(std::move(vocabulary)) {}
+  virtual ~Model() = default;
+
+  const Vocabulary& vocabulary() const { return vocabulary_; }
+
+  // Appends the ids of `word`, which is valid UTF-8 and not empty.
+  virtual void encode(std::string_view word, std::vector<TokenId>& ids) const = 0;
+
+  // The length of a first part that has the same ids alone as it has in `word`, and so has the rest.
+  // Short parts repeat, so they can be cached.
+  virtual size_t independent_prefix(std::string_view word) const { return word.size(); }
+
+ private:
+  Vocabulary vocabulary_;
+};
+
+std::unique_ptr<const Model> read_model(JsonNode node);
+
+// An object that maps pieces to ids.
+Vocabulary read_vocabulary(JsonNode node);
+
+}  // namespace assay::tokenization

@@ -27,6 +27,7 @@ struct Budget {
   Footprint footprint;
   int64_t memory_bytes = 0;      // The whole budget.
   int64_t context_kv_bytes = 0;  // The pages of one sequence that fills the context.
+  int64_t cached_pages = 0;      // Of each group: idle prefixes beyond these are evicted before memory grows.
 };
 
 // Reads no weights. What cannot fit is an error that gives the sizes.

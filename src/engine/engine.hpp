@@ -24,11 +24,14 @@ class Engine {
   void cancel(RequestId request);
   bool idle() const;
 
-  // Runs one batch: the next token of each decoding request, and as much prefill as fits.
+  // Runs one batch: the next token of each decoding request, and as much prefill as fits. The callback may
+  // submit and cancel, but not step. If it throws, the requests that it had not reached lose nothing.
   void step(FunctionRef<void(const Update&)> on_update, Observer* observer = nullptr);
 
   // The pages that hold, or once held, a token.
   int64_t committed_kv_bytes() const;
+  // How often a request has given up its pages to an older one.
+  int64_t preemptions() const;
 
  private:
   class State;

@@ -1,0 +1,26 @@
+#include "engine/request.hpp"
+
+#include <cmath>
+
+#include "base/error.hpp"
+
+namespace assay {
+namespace {
+
+void require(bool in_range, std::string_view name, double value, std::string_view range) {
+  if (!in_range || !std::isfinite(value)) fail("{} is {}, but must be {}.", name, value, range);
+}
+
+}  // namespace
+
+void validate(const SamplingSettings& settings) {
+  require(settings.temperature >= 0, "temperature", settings.temperature, "a finite number, 0 or more");
+  require(settings.top_k >= 0, "top_k", settings.top_k, "0 (keep all) or more");
+  require(settings.top_p >= 0 && settings.top_p <= 1, "top_p", settings.top_p, "from 0 to 1");
+  require(settings.min_p >= 0 && settings.min_p <= 1, "min_p", settings.min_p, "from 0 to 1");
+  require(settings.repetition_penalty > 0, "repetition_penalty", settings.repetition_penalty,
+          "a finite number above 0");
+  require(settings.choice >= 0, "choice", settings.choice, "0 or more");
+}
+
+}  // namespace assay

@@ -20,16 +20,6 @@ bool has_entry(const fs::path& path) {
   return fs::exists(fs::symlink_status(path, ignored));
 }
 
-std::vector<std::string> files_in(const fs::path& folder) {
-  std::vector<std::string> files;
-  std::error_code error;
-  for (fs::directory_iterator entry(folder, error), end; !error && entry != end; entry.increment(error)) {
-    files.push_back(entry->path().filename().string());
-  }
-  if (error) fail("cannot read the folder {}: {}", folder.string(), error.message());
-  return files;
-}
-
 }  // namespace
 
 struct Checkpoint::Contents {

@@ -19,6 +19,8 @@ using ShardIndex = std::map<std::string, std::string, std::less<>>;
 
 ShardIndex read_shard_index(const std::filesystem::path& path);
 
+std::vector<std::string> files_in(const std::filesystem::path& folder);
+
 // The error for a `model` that has neither file, which says what it has among `files` instead.
 [[noreturn]] void refuse_missing_weights(const std::string& model, const std::vector<std::string>& files);
 

@@ -61,7 +61,8 @@ struct ModelFiles {
 // Refuses an unknown family, and by name any value that would change the math and is not implemented.
 DecoderInfo describe_decoder(const ConfigFile& config);
 
-// Reads no weights, but refuses a tensor that is missing or that contradicts the config.
+// Refuses a tensor that is missing or that contradicts the config. Reads no weights, except to compare a tied
+// head that the checkpoint stores as well with the embedding.
 Decoder build_decoder(const ModelFiles& model, const DecoderOptions& options);
 
 }  // namespace assay

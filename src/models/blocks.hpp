@@ -1,0 +1,61 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "models/decoder_graph.hpp"
+#include "models/weights.hpp"
+
+// The pieces from which families are wired. `w` is a module, which holds a "weight" and perhaps a "bias".
+namespace assay::models {
+
+enum class Bias { none, added };
+
+inline Bias bias_if(bool present) { return present ? Bias::added : Bias::none; }
+
+// A linear layer's tensors, not yet in a graph.
+struct Linear {
+  std::string name;
+  Tensor weight;  // [outputs, inputs]
+  Tensor bias;    // [outputs], or null
+
+  // `count` outputs of a fused layer, as a layer of their own.
+  Linear part(std::string_view part_name, int first, int count) const;
+};
+
+Linear load_linear(const Weights& w, int inputs, int outputs, Bias bias = Bias::none);
+
+// Rounds x as the options ask, multiplies, and adds the bias.
+Value project(DecoderGraph& g, const Linear& layer, Value x);
+// Loads and projects.
+Value linear(DecoderGraph& g, Value x, const Weights& w, int outputs, Bias bias = Bias::none);
+// The rows of the layer's weight that `ids` name.
+Value look_up(DecoderGraph& g, const Linear& table, Value ids);
+
+Value rms_norm(DecoderGraph& g, Value x, const Weights& w, float eps);
+// Normalizes each head on its own, with one gain for all.
+Value head_rms_norm(DecoderGraph& g, Value x, const Weights& w, int head_dim, float eps);
+Value layer_norm(DecoderGraph& g, Value x, const Weights& w, float eps);
+
+struct Qkv {
+  Value q;
+  Value k;
+  Value v;
+};
+
+// From the modules q_proj, k_proj and v_proj.
+Qkv project_qkv(DecoderGraph& g, Value x, const Weights& w, const Heads& heads, Bias bias = Bias::none);
+// From one layer whose outputs are q, k and v.
+Qkv project_fused_qkv(DecoderGraph& g, Value x, const Linear& fused, const Heads& heads);
+
+// Turns q and k, caches k and v, and attends with the usual scale. What follows is labelled attn_out.
+Value rotary_attention(DecoderGraph& g, const Qkv& qkv, const Heads& heads, const Rotation& rotation,
+                       int window = 0);
+
+// activation(gate(x)) * up(x).
+Value gated(DecoderGraph& g, Value x, const Linear& gate, const Linear& up, Activation activation);
+// From the modules gate_proj, up_proj and down_proj.
+Value gated_mlp(DecoderGraph& g, Value x, const Weights& w, int width, Activation activation,
+                Bias bias = Bias::none);
+
+}  // namespace assay::models

@@ -1,0 +1,59 @@
+#include "models/decoder_graph.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "graph/select_rows.hpp"
+
+namespace assay::models {
+
+DecoderGraph::DecoderGraph(const DecoderOptions& options) : options_(options) {
+  set_label({Role::embed});
+  ports_.tokens = input("tokens", {DType::i32, Shape(Symbol::tokens)});
+  ports_.positions = input("positions", {DType::i32, Shape(Symbol::tokens)});
+  ports_.sequences = input("sequences", {DType::i32, Shape(Symbol::tokens)});
+  ports_.output_rows = input("output_rows", {DType::i32, Shape(Symbol::outputs)});
+}
+
+Rotation DecoderGraph::rotation(const Rope& rope) {
+  return {rope_table(ports_.positions, rope.table_for(options_.context)), rope.layout};
+}
+
+LayerCache DecoderGraph::write_cache(Value k, Value v, const Heads& heads, int window) {
+  const int group = group_with(window);
+  const KvLayer layer{.group = group, .heads = heads.kv, .head_dim = heads.dim, .dtype = options_.kv};
+  return {kv_write(k, v, paging_of(group), layer), group};
+}
+
+Value DecoderGraph::attend(Value q, const LayerCache& cache, float scale) {
+  return paged_attention(q, cache.contents, paging_of(cache.group),
+                         {.scale = scale, .window = ports_.kv_groups[cache.group].window});
+}
+
+Value DecoderGraph::begin_head(Value hidden) {
+  set_label({Role::head});
+  return select_rows(*this, hidden, ports_.output_rows);
+}
+
+Decoder DecoderGraph::finish(Value logits) && {
+  mark_output(logits);
+  ports_.logits = logits;
+  return {std::move(static_cast<Graph&>(*this)), std::move(ports_)};
+}
+
+int DecoderGraph::group_with(int window) {
+  std::vector<KvGroup>& groups = ports_.kv_groups;
+  const auto group = static_cast<int>(std::ranges::find(groups, window, &KvGroup::window) - groups.begin());
+  if (group == std::ssize(groups)) {
+    const int64_t pages = (options_.context - 1) / options_.page_tokens + 1;
+    const TensorType table{DType::i32, Shape(Symbol::sequences, {pages})};
+    groups.push_back({window, input("page_table." + std::to_string(group), table)});
+  }
+  return group;
+}
+
+Paging DecoderGraph::paging_of(int group) const {
+  return {ports_.positions, ports_.sequences, ports_.kv_groups[group].page_table};
+}
+
+}  // namespace assay::models

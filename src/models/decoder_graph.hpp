@@ -1,0 +1,51 @@
+#pragma once
+
+#include "models/decoder.hpp"
+#include "models/rope.hpp"
+
+namespace assay::models {
+
+// A RoPE's table for the tokens of a run. Any number of layers may share it.
+struct Rotation {
+  Value table;
+  op::Rope layout;
+};
+
+// One layer's keys and values, once written. Any later layer may read them too.
+struct LayerCache {
+  Value contents;
+  int group = 0;
+};
+
+// A graph under construction, with the inputs and the KV groups that every decoder has.
+class DecoderGraph : public Graph {
+ public:
+  explicit DecoderGraph(const DecoderOptions& options);
+
+  const DecoderOptions& options() const { return options_; }
+  Value tokens() const { return ports_.tokens; }
+  Value positions() const { return ports_.positions; }
+
+  // Labels the nodes that follow, within the current layer.
+  void set_role(Role role) { set_label({role, label().layer}); }
+
+  Rotation rotation(const Rope& rope);
+  Value rotate(Value x, const Rotation& by) { return rope(x, by.table, by.layout); }
+
+  // A window of zero keeps every position.
+  LayerCache write_cache(Value k, Value v, const Heads& heads, int window);
+  Value attend(Value q, const LayerCache& cache, float scale);
+
+  // Keeps the rows whose logits are wanted, and labels what follows as the head.
+  Value begin_head(Value hidden);
+  Decoder finish(Value logits) &&;
+
+ private:
+  int group_with(int window);
+  Paging paging_of(int group) const;
+
+  DecoderOptions options_;
+  DecoderPorts ports_;
+};
+
+}  // namespace assay::models

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <functional>
+
+#include "models/decoder_graph.hpp"
+#include "models/weights.hpp"
+
+// The registry. Each line is a model_type, and families/TYPE.cpp defines its read_TYPE.
+// clang-format off
+#define ASSAY_FOR_EACH_FAMILY(FAMILY) \
+  FAMILY(gpt2)                        \
+  FAMILY(llama)                       \
+  FAMILY(mistral)                     \
+  FAMILY(phi3)                        \
+  FAMILY(qwen2)                       \
+  FAMILY(qwen3)
+// clang-format on
+
+namespace assay::models {
+
+// What a family makes of a config that it accepts.
+struct Architecture {
+  Sizes sizes;
+  int default_context = 0;
+  // Adds the model to the graph, and returns its logits.
+  std::function<Value(DecoderGraph& g, const Weights& root)> build;
+};
+
+#define ASSAY_DECLARE_FAMILY(type) Architecture read_##type(const ConfigFile& config);
+ASSAY_FOR_EACH_FAMILY(ASSAY_DECLARE_FAMILY)
+#undef ASSAY_DECLARE_FAMILY
+
+}  // namespace assay::models

@@ -1,0 +1,40 @@
+#include "models/token_tables.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+namespace assay::models {
+namespace {
+
+// For matrices of one shape. It holds a small piece of each at a time, and stops at the first difference.
+bool are_copies(const TensorSource& a, const TensorSource& b) {
+  if (a.dtype() != b.dtype()) return false;
+  constexpr int64_t kPieceBytes = 128 << 10;
+  const int64_t row_bytes = a.columns() * size_of(a.dtype());
+  const int64_t step = std::max<int64_t>(kPieceBytes / row_bytes, 1);
+  std::vector<std::byte> from_a(step * row_bytes);
+  std::vector<std::byte> from_b(step * row_bytes);
+  for (int64_t row = 0; row < a.rows(); row += step) {
+    const Block piece{.row = row, .rows = std::min(step, a.rows() - row), .columns = a.columns()};
+    a.read(piece, from_a.data());
+    b.read(piece, from_b.data());
+    if (std::memcmp(from_a.data(), from_b.data(), piece.rows * row_bytes) != 0) return false;
+  }
+  return true;
+}
+
+}  // namespace
+
+TokenTables load_token_tables(const Weights& embedding, const Weights& head, const Sizes& sizes, bool tied) {
+  const auto load = [&](const Weights& w) { return load_linear(w, sizes.hidden, sizes.vocabulary); };
+  const bool has_head = head["weight"].is_stored();
+  if (tied && !(has_head && embedding["weight"].is_stored())) {
+    const Linear table = load(has_head ? head : embedding);
+    return {table, table};
+  }
+  TokenTables tables{load(embedding), load(head)};
+  if (tied && are_copies(*tables.embedding.weight, *tables.head.weight)) tables.head = tables.embedding;
+  return tables;
+}
+
+}  // namespace assay::models

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "models/blocks.hpp"
+
+namespace assay::models {
+
+// The two matrices with a row for each token. When tied they have one name, and so become one parameter.
+struct TokenTables {
+  Linear embedding;
+  Linear head;
+};
+
+// Tied tables may be stored under either name, or under both. If both are stored and they differ, each is
+// used as it is, as in `transformers`; finding that out is the one case in which building reads weights.
+TokenTables load_token_tables(const Weights& embedding, const Weights& head, const Sizes& sizes, bool tied);
+
+}  // namespace assay::models

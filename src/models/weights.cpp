@@ -1,0 +1,100 @@
+#include "models/weights.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+
+#include "base/error.hpp"
+#include "base/random.hpp"
+#include "formats/untrusted_text.hpp"
+
+namespace assay::models {
+namespace {
+
+constexpr const char* kMismatchRemedy = "Use the config and the weights that were published together.";
+
+DType declared_dtype(const ConfigFile& config) {
+  const char* key = config.has("dtype") ? "dtype" : "torch_dtype";
+  const std::string name = config.string(key, "float32");
+  if (name == "float32") return DType::f32;
+  if (name == "float16") return DType::f16;
+  if (name == "bfloat16") return DType::bf16;
+  config.refuse(key, excerpt(name), "Random weights can be float32, float16 or bfloat16.");
+}
+
+uint64_t seed_of(std::string_view name) {
+  uint64_t seed = 0;
+  for (const char letter : name) seed = random_bits(seed, static_cast<unsigned char>(letter));
+  return seed;
+}
+
+// Old checkpoints saved this buffer, which the config determines.
+bool is_rope_buffer(std::string_view name) { return name.ends_with("rotary_emb.inv_freq"); }
+
+}  // namespace
+
+RandomFill RandomFill::matrix(int64_t inputs) { return {0, std::sqrt(3 / static_cast<float>(inputs))}; }
+
+struct Weights::Store {
+  const ModelFiles* model;
+  std::set<std::string> accounted_for;
+
+  [[noreturn]] void refuse(const std::string& tensor, std::string found) const {
+    throw Error({.file = model->checkpoint->file_of(tensor).string(),
+                 .field = excerpt(tensor),
+                 .found = std::move(found),
+                 .remedy = kMismatchRemedy});
+  }
+};
+
+Weights::Weights(const ModelFiles& model) : store_(std::make_shared<Store>(Store{.model = &model})) {}
+
+Weights Weights::operator[](std::string_view child) const {
+  Weights place = *this;
+  place.name_.append(name_.empty() ? "" : ".").append(child);
+  return place;
+}
+
+Weights Weights::optional_prefix(std::string_view child) const {
+  const std::optional<Checkpoint>& checkpoint = store_->model->checkpoint;
+  const Weights place = (*this)[child];
+  const std::string prefix = place.name_ + ".";
+  const auto has_prefix = [&](const std::string& name) { return name.starts_with(prefix); };
+  return !checkpoint || std::ranges::any_of(checkpoint->names(), has_prefix) ? place : *this;
+}
+
+bool Weights::is_stored() const {
+  const std::optional<Checkpoint>& checkpoint = store_->model->checkpoint;
+  return checkpoint && checkpoint->contains(name_);
+}
+
+Tensor Weights::tensor(const std::vector<int64_t>& shape, RandomFill fill) const {
+  const auto& [config, checkpoint] = *store_->model;
+  if (!checkpoint) {
+    return random_tensor(declared_dtype(config), shape, {seed_of(name_), fill.center, fill.radius});
+  }
+  Tensor stored = is_stored() ? checkpoint->tensor(name_) : nullptr;
+  if (!stored || stored->shape() != shape) {
+    const std::string found = stored ? "the shape " + to_string(Shape(stored->shape())) : "no such tensor";
+    store_->refuse(name_,
+                   fmt::format("{}, where {} implies {}", found, config.path(), to_string(Shape(shape))));
+  }
+  store_->accounted_for.insert(name_);
+  return stored;
+}
+
+void Weights::skip() const { store_->accounted_for.insert(name_); }
+
+void Weights::refuse_unused() const {
+  const auto& [config, checkpoint] = *store_->model;
+  if (!checkpoint) return;
+  std::vector<std::string> unused = checkpoint->names();
+  std::erase_if(unused, [&](const std::string& name) {
+    return store_->accounted_for.contains(name) || is_rope_buffer(name);
+  });
+  if (unused.empty()) return;
+  const std::string others = unused.size() > 1 ? fmt::format(" (and {} more)", unused.size() - 1) : "";
+  store_->refuse(unused.front(), fmt::format("a tensor{} that {} has no place for", others, config.path()));
+}
+
+}  // namespace assay::models

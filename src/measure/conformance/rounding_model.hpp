@@ -1,0 +1,35 @@
+#pragma once
+
+#include <span>
+
+#include "graph/ops.hpp"
+
+// Worst-case errors of f32 arithmetic, measured from the oracle's result. Each function takes inputs that are
+// already uncertain, and counts the oracle's own rounding too.
+namespace assay::conformance {
+
+// The oracle's value of one element, and the farthest that correct kernels can be from it.
+struct Estimate {
+  double value = 0;
+  double error = 0;
+};
+
+using Estimates = std::span<const Estimate>;
+
+double sum_error(Estimate a, Estimate b);
+double product_error(Estimate a, Estimate b);
+// Of the sum of a[i] * b[i], in any order.
+double dot_error(Estimates a, Estimates b);
+double activation_error(Activation kind, Estimate x);
+double sine_error(float magnitude);
+// The error is zero unless x is so near a tie that it may round either way.
+Estimate rounded(DType type, Estimate x);
+
+// These set the errors of `y`.
+void bound_rms_norm(Estimates x, Estimates gain, float eps, std::span<Estimate> y);
+void bound_layer_norm(Estimates x, Estimates gain, Estimates bias, float eps, std::span<Estimate> y);
+// One head of one row, over the keys and values that it may see.
+void bound_attention(Estimates query, std::span<const Estimates> keys, std::span<const Estimates> values,
+                     float scale, std::span<Estimate> y);
+
+}  // namespace assay::conformance

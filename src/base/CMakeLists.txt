@@ -4,6 +4,7 @@ find_package(nlohmann_json REQUIRED)
 assay_library(base
   SOURCES
     byte_size.cpp
+    cpu_features.cpp
     dtype.cpp
     environment.cpp
     error.cpp
@@ -11,6 +12,8 @@ assay_library(base
     json.cpp
     machine.cpp
     portable_math.cpp
+    region.cpp
     tensor_source.cpp
+    thread_pool.cpp
     utf8.cpp
   PUBLIC fmt::fmt nlohmann_json::nlohmann_json Threads::Threads)

@@ -23,10 +23,14 @@ Cost cost_of(const Graph& graph, const Launch& launch, const Workload& workload)
   return total;
 }
 
-bool is_empty(const Graph& graph, const Launch& launch, const Extents& extents) {
+std::optional<Symbol> row_symbol(const Graph& graph, const Launch& launch) {
   const Value last = launch.nodes.back();
-  const Value rows = graph[last].is<op::KvWrite>() ? graph[last].inputs[0] : last;
-  return graph.shape(rows).elements(extents) == 0;
+  return graph.shape(graph[last].is<op::KvWrite>() ? graph[last].inputs[0] : last).symbol;
+}
+
+bool is_empty(const Graph& graph, const Launch& launch, const Extents& extents) {
+  const std::optional<Symbol> symbol = row_symbol(graph, launch);
+  return symbol && extents[*symbol] == 0;
 }
 
 }  // namespace assay

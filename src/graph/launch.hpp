@@ -85,7 +85,8 @@ struct Cost {
 // The least that a launch needs: each input read once and each output written once.
 Cost cost_of(const Graph& graph, const Launch& launch, const Workload& workload);
 
-// A launch whose outputs have no rows does nothing.
+// The symbol that counts a launch's rows, if one does. A launch with no rows is empty, and does nothing.
+std::optional<Symbol> row_symbol(const Graph& graph, const Launch& launch);
 bool is_empty(const Graph& graph, const Launch& launch, const Extents& extents);
 
 }  // namespace assay

@@ -1,0 +1,36 @@
+# Highway is used as headers alone: each target is a separate compilation of simd/.
+find_path(HIGHWAY_INCLUDE_DIR hwy/highway.h REQUIRED)
+
+assay_library(cpu
+  SOURCES
+    cpu_backend.cpp
+    kv_pages.cpp
+    load_weights.cpp
+    panels.cpp
+    plan.cpp
+    probes.cpp
+    program.cpp
+    steps/attend_block.cpp
+    steps/attention.cpp
+    steps/kv_write.cpp
+    steps/linear.cpp
+    steps/single.cpp
+    target.cpp
+  PUBLIC assay_graph)
+
+function(add_cpu_target name)
+  add_library(assay_cpu_${name} OBJECT simd/matmul_kernels.cpp simd/probe_kernels.cpp simd/row_kernels.cpp)
+  target_link_libraries(assay_cpu_${name} PRIVATE assay_graph)
+  target_include_directories(assay_cpu_${name} SYSTEM PRIVATE ${HIGHWAY_INCLUDE_DIR})
+  target_compile_definitions(assay_cpu_${name} PRIVATE ASSAY_TARGET=${name} HWY_COMPILE_ONLY_STATIC ${ARGN})
+  target_sources(assay_cpu PRIVATE $<TARGET_OBJECTS:assay_cpu_${name}>)
+endfunction()
+
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")
+  add_cpu_target(avx2 HWY_BASELINE_TARGETS=HWY_AVX2 HWY_DISABLE_PCLMUL_AES)
+  add_cpu_target(avx512 HWY_BASELINE_TARGETS=HWY_AVX3 HWY_DISABLE_PCLMUL_AES)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
+  add_cpu_target(neon)
+else()
+  message(FATAL_ERROR "assay runs on x86-64 and aarch64, and this is ${CMAKE_SYSTEM_PROCESSOR}")
+endif()

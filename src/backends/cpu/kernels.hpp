@@ -1,0 +1,140 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+
+#include "graph/ops.hpp"
+
+// The vector kernels, as tables that simd/ fills once for each target. They run on the calling thread,
+// allocate nothing, need no alignment, and give the same bits on every target unless they say otherwise.
+namespace assay::cpu {
+
+// Packed operands hold k in chunks of this many values, the last one filled with zeros.
+inline constexpr int kDepthChunk = 4;
+// Attention takes keys in blocks of this many, fixed by position.
+inline constexpr int kBlockKeys = 256;
+inline constexpr int kScoreStride = kBlockKeys + 16;
+// Row reductions keep this many partial results: element i joins number i % 16, in rising i, and the
+// partial results then fold in halves.
+inline constexpr int kReductionLanes = 16;
+
+// out[r, n] = sum over k of rows[r, k] * panel(n / width)[k, n % width].
+//
+// Order: one chain of f32 FMAs for each output, in rising k. Lanes run across outputs, so the bits depend on
+//        neither the row count nor the panel width.
+struct PanelProduct {
+  const float* rows = nullptr;
+  int row_count = 0;  // From 1 to tile_rows.
+  const std::byte* panels = nullptr;
+  int64_t panel_stride = 0;  // Bytes.
+  int64_t panel_count = 0;
+  int64_t depth = 0;
+  float* out = nullptr;  // Whole panels are written.
+  int64_t out_stride = 0;
+  // While it reads a panel, the kernel prefetches from `prefetch_offset` bytes past that panel's start, and
+  // moves on by `prefetch_step` bytes for every 64 that it reads. Any address will do.
+  int64_t prefetch_offset = 0;
+  int64_t prefetch_step = 0;
+};
+using Multiply = void (*)(const PanelProduct&);
+
+struct MatmulKernels {
+  int panel_width;    // 16 or 32 outputs.
+  int tile_rows;      // Rows that one call can take.
+  int stream_panels;  // Panels that a call with one row reads side by side.
+  // By the panels' dtype. `rows` is a tile (see panels.hpp), and depth a multiple of kDepthChunk.
+  std::array<Multiply, 3> multiply;
+  // By the panels' dtype, f32 or f16. Rows are kScoreStride apart, and each chain continues from `out`.
+  std::array<Multiply, 2> accumulate;
+  // As `multiply` on bf16 panels, with the processor's bf16 dot product and so with bits of its own. Each
+  // element of the tile is a pair of bf16 values, and depth counts pairs. Null on targets that never have the
+  // instruction.
+  Multiply multiply_bf16_pairs;
+};
+
+// Rows of floats. A stride of zero repeats one row, and null data leaves the term out.
+struct Strided {
+  const float* data = nullptr;
+  int64_t stride = 0;
+};
+
+// out = activation(value + bias) * (multiplier + multiplier_bias) + residual, each operation rounded on its
+// own. `out` may be `value`.
+struct Combination {
+  Strided value;
+  Strided bias;
+  std::optional<Activation> activation;
+  Strided multiplier;
+  Strided multiplier_bias;
+  Strided residual;
+  float* out = nullptr;
+  int64_t out_stride = 0;
+  int64_t rows = 0;
+  int64_t columns = 0;
+};
+
+struct NormWeights {
+  const float* gain = nullptr;
+  const float* bias = nullptr;  // Of a layer norm.
+  int64_t width = 0;
+  float eps = 0;
+};
+
+// Attention over some keys, for one query head: `width` sums of weighted values, a multiple of 16, followed
+// by the largest score and the sum of the weights.
+struct Partial {
+  static constexpr int64_t floats(int64_t width) { return width + 16; }
+
+  float* data;
+  int64_t width;
+
+  float& max() const { return data[width]; }
+  float& sum() const { return data[width + 1]; }
+};
+
+// In all of these, `out` may be the input.
+struct RowKernels {
+  void (*combine)(const Combination&);
+  // out = x * (1 / sqrt(sum(x^2) / width + eps)) * gain, multiplied from left to right.
+  void (*rms_norm)(const float* x, const NormWeights&, float* out);
+  // The same on x - sum(x) / width, with one FMA for gain and bias.
+  void (*layer_norm)(const float* x, const NormWeights&, float* out);
+  // Turns (a[i], b[i]) in place by the angle whose cosine is table[i] and whose sine is table[pairs + i].
+  void (*rotate)(float* a, float* b, const float* table, int64_t pairs);
+  void (*scale)(const float* x, float factor, int64_t count, float* out);
+  void (*round)(DType to, const float* x, int64_t count, float* out);
+  void (*narrow_to_f16)(const float* x, int64_t count, uint16_t* out);
+  // Replaces scores [begin, end) by exp(score - their maximum) and sets the partial's max and sum. Spoils the
+  // other scores up to the multiples of 16 on either side.
+  void (*weigh_scores)(float* scores, int begin, int end, Partial);
+  // Merges the next block into `total`, which starts as zeros with a max of minus infinity.
+  void (*fold)(Partial total, Partial block);
+};
+
+// Loops that do nothing but press on one limit. The arithmetic ones return their count of operations.
+struct ProbeKernels {
+  // Reads `streams` (1, 2, 4 or 8) equal parts side by side. `bytes` is a multiple of 4096, and `data` is
+  // aligned.
+  void (*read)(const std::byte* data, int64_t bytes, int streams, int64_t prefetch_distance);
+  int64_t (*f32_fma)(int64_t repeats);
+  int64_t (*int8_multiply_add)(int64_t repeats);
+  // These need CpuFeatures of the same names, and are null on targets that never have them.
+  int64_t (*bf16_dot)(int64_t repeats);
+  int64_t (*int8_dot)(int64_t repeats);
+};
+
+// One set for each target. A build defines those of its architecture.
+#define ASSAY_DECLARE_KERNELS(target)        \
+  namespace target {                         \
+  extern const MatmulKernels kMatmulKernels; \
+  extern const RowKernels kRowKernels;       \
+  extern const ProbeKernels kProbeKernels;   \
+  }
+ASSAY_DECLARE_KERNELS(avx2)
+ASSAY_DECLARE_KERNELS(avx512)
+ASSAY_DECLARE_KERNELS(neon)
+#undef ASSAY_DECLARE_KERNELS
+
+}  // namespace assay::cpu

@@ -1,0 +1,67 @@
+#include "backends/cpu/plan.hpp"
+
+#include <set>
+
+#include "base/error.hpp"
+
+namespace assay::cpu {
+namespace {
+
+// Returns where `bytes` more start in a block of size `filled`, which it grows.
+int64_t append(int64_t& filled, int64_t bytes) {
+  const int64_t offset = filled;
+  filled = round_down(checked_sum(checked_sum(filled, bytes, "the model"), kAlignment - 1, "the model"),
+                      kAlignment);
+  return offset;
+}
+
+// How many inputs of the launch's nodes are `value`.
+int64_t count_reads(const Graph& graph, const Launch& launch, Value value) {
+  int64_t reads = 0;
+  for (const Value node : launch.nodes) reads += std::ranges::count(graph[node].inputs, value);
+  return reads;
+}
+
+}  // namespace
+
+Plan::Plan(const Graph& graph, const Extents& most, const Device& device)
+    : launches(fuse(graph, device.fusions)),
+      kv(graph, launches, device.target.matmul.panel_width),
+      activations(graph, launches, most, kAlignment) {
+  const Setting setting{graph, device.target, kv, most, device.caches.l2_bytes};
+  std::set<std::pair<Value, bool>> placed;
+  const auto place = [&](Value parameter, bool as_panels) {
+    if (!placed.emplace(parameter, as_panels).second) return;
+    const std::optional<Panels> panels =
+        as_panels ? std::optional(setting.panels_of(parameter)) : std::nullopt;
+    const int64_t bytes =
+        panels ? panels->bytes() : graph.shape(parameter).elements({}) * size_of(DType::f32);
+    weights.push_back({parameter, panels, append(weight_bytes, bytes)});
+  };
+
+  int64_t shared_scratch_bytes = 0;
+  for (Launch& launch : launches) {
+    steps.push_back(std::visit([&](const auto& work) { return make_step(work, setting); }, launch.work));
+    launch.kernel = steps.back()->kernel();
+    const Needs needs = steps.back()->needs(setting);
+    shared_scratch_bytes = std::max(shared_scratch_bytes, needs.shared_scratch_bytes);
+    thread_scratch_bytes =
+        std::max(thread_scratch_bytes, round_up(needs.thread_scratch_bytes, 2 * kAlignment));
+    for (const Value input : launch.inputs) {
+      if (!graph[input].is<op::Parameter>()) continue;
+      const int64_t packed_reads = std::ranges::count(needs.packed, input);
+      if (packed_reads > 0) place(input, true);
+      if (packed_reads < count_reads(graph, launch, input)) place(input, false);
+    }
+  }
+
+  for (Value value{0}; value.id < graph.size(); ++value.id) {
+    if (graph[value].is<op::Input>())
+      inputs.push_back({value, append(arena_bytes, graph[value].type.bytes(most))});
+  }
+  thread_scratch_offset = append(arena_bytes, thread_scratch_bytes * device.pool.threads());
+  shared_scratch_offset = append(arena_bytes, shared_scratch_bytes);
+  activations_offset = append(arena_bytes, activations.arena_bytes());
+}
+
+}  // namespace assay::cpu

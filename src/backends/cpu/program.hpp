@@ -1,0 +1,12 @@
+#pragma once
+
+#include <memory>
+
+#include "backends/cpu/device.hpp"
+#include "graph/backend.hpp"
+
+namespace assay::cpu {
+
+std::unique_ptr<Program> make_program(Graph graph, const Capacity& capacity, std::shared_ptr<Device> device);
+
+}  // namespace assay::cpu

@@ -1,0 +1,184 @@
+#include <algorithm>
+#include <utility>
+
+#include "backends/cpu/kernels.hpp"
+#include "backends/cpu/simd/instructions.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace assay::cpu::ASSAY_TARGET {
+namespace {
+
+constexpr int kPanelWidth = std::max(16, 2 * kLanes);
+constexpr int kPanelVectors = kPanelWidth / kLanes;
+// Three quarters of the registers hold sums.
+constexpr int kMaxSums = HWY_TARGET == HWY_AVX2 ? 12 : 24;
+constexpr int kTileRows = kMaxSums / kPanelVectors;
+constexpr int kCacheLine = 64;
+
+// Few rows take several panels at once: a chain of FMAs needs others beside it to hide its latency, and
+// memory serves several streams faster than one.
+constexpr int panels_beside(int rows) { return 4 * rows <= kTileRows ? 4 : 2 * rows <= kTileRows ? 2 : 1; }
+
+// A panel format. weights(chunk, k, v) is vector v of the weights for step k of a chunk.
+struct FloatFormat {
+  static HWY_INLINE Vector multiply_add(Vector x, Vector weights, Vector sum) {
+    return hn::MulAdd(x, weights, sum);
+  }
+};
+
+struct F32 : FloatFormat {
+  static constexpr int kStepBytes = 4 * kPanelWidth;
+  static HWY_INLINE Vector weights(const std::byte* chunk, int k, int v) {
+    return load(reinterpret_cast<const float*>(chunk + k * kStepBytes) + v * kLanes);
+  }
+};
+
+struct F16 : FloatFormat {
+  static constexpr int kStepBytes = 2 * kPanelWidth;
+  static HWY_INLINE Vector weights(const std::byte* chunk, int k, int v) {
+    const auto* halves = reinterpret_cast<const hwy::float16_t*>(chunk + k * kStepBytes);
+    return hn::PromoteTo(Floats(), hn::LoadU(Halves(), halves + v * kLanes));
+  }
+};
+
+struct Bf16 : FloatFormat {
+  static constexpr int kStepBytes = 2 * kPanelWidth;
+  static HWY_INLINE Vector weights(const std::byte* chunk, int k, int v) {
+    const auto pairs = bits_of(F32::weights(chunk, k / 2, v));
+    return from_bits(k % 2 == 0 ? hn::ShiftLeft<16>(pairs) : hn::And(pairs, hn::Set(Words(), 0xFFFF0000)));
+  }
+};
+
+#if ASSAY_HAS_BF16_DOT
+struct Bf16Pairs : F32 {
+  static HWY_INLINE Vector multiply_add(Vector x, Vector weights, Vector sum) {
+    return dot_bf16(x, weights, sum);
+  }
+};
+#endif
+
+// The two layouts of the rows.
+struct Tiled {
+  static constexpr bool kAccumulates = false;
+  static constexpr int kSteps = kDepthChunk;
+  static constexpr int kRowStride = kDepthChunk;
+  static constexpr int advance(int rows) { return rows * kDepthChunk; }
+};
+
+struct Scores {
+  static constexpr bool kAccumulates = true;
+  static constexpr int kSteps = 1;
+  static constexpr int kRowStride = kScoreStride;
+  static constexpr int advance(int /*rows*/) { return 1; }
+};
+
+// The sums of kRows rows over kPanels panels, in registers.
+template <typename Format, typename Layout, int kRows, int kPanels>
+struct Sums {
+  static constexpr int kVectors = kPanels * kPanelVectors;
+  Vector sums[kRows][kVectors];
+
+  HWY_INLINE void start(const float* out, int64_t stride) {
+    ASSAY_UNROLL
+    for (int r = 0; r < kRows; ++r) {
+      ASSAY_UNROLL
+      for (int v = 0; v < kVectors; ++v)
+        sums[r][v] = Layout::kAccumulates ? load(out + r * stride + v * kLanes) : zero();
+    }
+  }
+
+  // Whichever operand is smaller stays in registers while the other passes by.
+  HWY_INLINE void step(const float* rows, const std::byte* chunk, int64_t panel_stride, int k) {
+    const auto weights = [&](int v) ASSAY_INLINE {
+      return Format::weights(chunk + v / kPanelVectors * panel_stride, k, v % kPanelVectors);
+    };
+    const auto x = [&](int r) ASSAY_INLINE { return splat(rows[r * Layout::kRowStride + k]); };
+    constexpr bool kHoldRows = kRows < kVectors;
+    constexpr int kHeld = kHoldRows ? kRows : kVectors;
+    constexpr int kPassing = kHoldRows ? kVectors : kRows;
+    Vector held[kHeld];
+    ASSAY_UNROLL
+    for (int i = 0; i < kHeld; ++i) held[i] = kHoldRows ? x(i) : weights(i);
+    ASSAY_UNROLL
+    for (int j = 0; j < kPassing; ++j) {
+      const Vector passing = kHoldRows ? weights(j) : x(j);
+      ASSAY_UNROLL
+      for (int i = 0; i < kHeld; ++i) {
+        if constexpr (kHoldRows) {
+          sums[i][j] = Format::multiply_add(held[i], passing, sums[i][j]);
+        } else {
+          sums[j][i] = Format::multiply_add(passing, held[i], sums[j][i]);
+        }
+      }
+    }
+  }
+
+  HWY_INLINE void finish(float* out, int64_t stride) const {
+    ASSAY_UNROLL
+    for (int r = 0; r < kRows; ++r) {
+      ASSAY_UNROLL
+      for (int v = 0; v < kVectors; ++v) store(sums[r][v], out + r * stride + v * kLanes);
+    }
+  }
+};
+
+// Takes kPanels panels at a time from `first`, and leaves the rest to narrower versions of itself.
+template <typename Format, typename Layout, int kRows, int kPanels>
+HWY_NOINLINE void multiply_panels(const PanelProduct& product, int64_t first) {
+  constexpr int kChunkBytes = Layout::kSteps * Format::kStepBytes;
+  constexpr int kPrefetches = std::max(kChunkBytes / kCacheLine, 1);
+  const int64_t stride = product.panel_stride;
+  const int64_t prefetch_step = product.prefetch_step * std::min(kChunkBytes, kCacheLine) / kCacheLine;
+
+  for (; first + kPanels <= product.panel_count; first += kPanels) {
+    const float* rows = product.rows;
+    const std::byte* chunk = product.panels + first * stride;
+    const std::byte* ahead = chunk + product.prefetch_offset;
+    float* const out = product.out + first * kPanelWidth;
+
+    Sums<Format, Layout, kRows, kPanels> sums;
+    sums.start(out, product.out_stride);
+    for (int64_t left = product.depth / Layout::kSteps; left > 0; --left) {
+      ASSAY_UNROLL
+      for (int line = 0; line < kPrefetches; ++line, ahead += prefetch_step) {
+        ASSAY_UNROLL
+        for (int panel = 0; panel < kPanels; ++panel) __builtin_prefetch(ahead + panel * stride, 0, 2);
+      }
+      ASSAY_UNROLL
+      for (int k = 0; k < Layout::kSteps; ++k) {
+        conceal(chunk);  // Reloading a pair of bf16 values is cheaper than the register that would keep it.
+        sums.step(rows, chunk, stride, k);
+      }
+      rows += Layout::advance(kRows);
+      chunk += kChunkBytes;
+    }
+    sums.finish(out, product.out_stride);
+  }
+  if constexpr (kPanels > 1) {
+    if (first < product.panel_count) multiply_panels<Format, Layout, kRows, kPanels / 2>(product, first);
+  }
+}
+
+template <typename Format, typename Layout>
+void multiply(const PanelProduct& product) {
+  static constexpr auto kByRows = []<int... kIndex>(std::integer_sequence<int, kIndex...>) {
+    return std::array{&multiply_panels<Format, Layout, kIndex + 1, panels_beside(kIndex + 1)>...};
+  }(std::make_integer_sequence<int, kTileRows>());
+  kByRows[product.row_count - 1](product, 0);
+}
+
+}  // namespace
+
+const MatmulKernels kMatmulKernels = {
+    .panel_width = kPanelWidth,
+    .tile_rows = kTileRows,
+    .stream_panels = panels_beside(1),
+    .multiply = {multiply<F32, Tiled>, multiply<F16, Tiled>, multiply<Bf16, Tiled>},
+    .accumulate = {multiply<F32, Scores>, multiply<F16, Scores>},
+#if ASSAY_HAS_BF16_DOT
+    .multiply_bf16_pairs = multiply<Bf16Pairs, Tiled>,
+#endif
+};
+
+}  // namespace assay::cpu::ASSAY_TARGET
+HWY_AFTER_NAMESPACE();

@@ -1,0 +1,53 @@
+#pragma once
+
+// The files in this folder are compiled once for each target, into the namespace that ASSAY_TARGET names.
+// Highway enables the target's instructions function by function, so no shared inline code is compiled with
+// them.
+
+#include <hwy/highway.h>
+
+#include <cstdint>
+#include <cstring>
+
+// Each loop so marked has a constant count, and its arrays of vectors must become registers.
+#define ASSAY_UNROLL _Pragma("GCC unroll 32")
+// For lambdas, which otherwise may pass vectors through memory.
+#define ASSAY_INLINE __attribute__((always_inline))
+
+HWY_BEFORE_NAMESPACE();
+namespace assay::cpu::ASSAY_TARGET {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+using Floats = hn::ScalableTag<float>;
+using Words = hn::RebindToUnsigned<Floats>;
+using Halves = hn::Rebind<hwy::float16_t, Floats>;
+using Vector = hn::Vec<Floats>;
+
+inline constexpr int kLanes = hn::MaxLanes(Floats());
+
+HWY_INLINE Vector splat(float value) { return hn::Set(Floats(), value); }
+HWY_INLINE Vector zero() { return hn::Zero(Floats()); }
+HWY_INLINE Vector load(const float* from) { return hn::LoadU(Floats(), from); }
+HWY_INLINE void store(Vector value, float* to) { hn::StoreU(value, Floats(), to); }
+
+HWY_INLINE hn::Vec<Words> bits_of(Vector value) { return hn::BitCast(Words(), value); }
+HWY_INLINE Vector from_bits(hn::Vec<Words> bits) { return hn::BitCast(Floats(), bits); }
+
+// For the end of a row: these touch `count` lanes if that is less than all, and the others load as zero.
+HWY_INLINE Vector load(const float* from, int64_t count) {
+  if (HWY_LIKELY(count >= kLanes)) return load(from);
+  float lanes[kLanes] = {};
+  std::memcpy(lanes, from, count * sizeof(float));
+  return load(lanes);
+}
+
+HWY_INLINE void store(Vector value, float* to, int64_t count) {
+  if (HWY_LIKELY(count >= kLanes)) return store(value, to);
+  float lanes[kLanes];
+  store(value, lanes);
+  std::memcpy(to, lanes, count * sizeof(float));
+}
+
+}  // namespace assay::cpu::ASSAY_TARGET
+HWY_AFTER_NAMESPACE();

@@ -1,0 +1,99 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "backends/cpu/kv_pages.hpp"
+#include "backends/cpu/target.hpp"
+#include "base/thread_pool.hpp"
+#include "graph/backend.hpp"
+
+namespace assay::cpu {
+
+inline constexpr int64_t kAlignment = 64;
+
+// What a step sees of the run in progress.
+struct Frame {
+  const Target& target;
+  ThreadPool& pool;
+  const Capacity& capacity;
+  Extents extents;
+  // By value id. A parameter's address is that of its f32 copy, and a cache's that of its part of page 0.
+  std::vector<std::byte*> addresses;
+  std::vector<std::byte*> panels;
+  std::byte* shared_scratch = nullptr;
+  std::byte* thread_scratches = nullptr;
+  int64_t thread_scratch_bytes = 0;
+
+  float* floats(Value value) const { return reinterpret_cast<float*>(addresses[value.id]); }
+  const float* floats(const std::optional<Value>& value) const { return value ? floats(*value) : nullptr; }
+  const int32_t* ints(Value value) const { return reinterpret_cast<const int32_t*>(addresses[value.id]); }
+  float* scratch(int thread) const {
+    return reinterpret_cast<float*>(thread_scratches + thread * thread_scratch_bytes);
+  }
+
+  // Calls body(item, thread) for each item, in tasks that are large enough to be worth a thread's while.
+  template <typename Body>
+  void for_each(int64_t items, int64_t elements_per_item, Body body) const {
+    constexpr int64_t kTaskElements = 8192;
+    const int64_t per_task = divide_up(kTaskElements, elements_per_item);
+    pool.run(divide_up(items, per_task), [&](int64_t task, int thread) {
+      const int64_t end = std::min(items, (task + 1) * per_task);
+      for (int64_t item = task * per_task; item < end; ++item) body(item, thread);
+    });
+  }
+};
+
+// A value's row count, without the look-up of its node, which is a cache miss once the weights have streamed
+// by.
+class RowCount {
+ public:
+  explicit RowCount(const Shape& shape) : symbol_(shape.symbol), factor_(shape.rows({1, 1, 1})) {}
+
+  int64_t operator()(const Extents& extents) const { return symbol_ ? factor_ * extents[*symbol_] : factor_; }
+
+ private:
+  std::optional<Symbol> symbol_;
+  int64_t factor_;
+};
+
+// What a step asks of the program as it is made.
+struct Needs {
+  int64_t shared_scratch_bytes = 0;
+  int64_t thread_scratch_bytes = 0;
+  std::vector<Value> packed;  // The parameters that it reads as panels, once for each node that does.
+};
+
+// What a step is made from.
+struct Setting {
+  const Graph& graph;
+  const Target& target;
+  const KvPages& kv;
+  Extents most;
+  int64_t l2_bytes;
+
+  Panels panels_of(Value matrix) const {
+    const TensorType& type = graph[matrix].type;
+    return {type.dtype, type.shape.sizes[0], type.shape.sizes[1], target.matmul.panel_width};
+  }
+};
+
+// A launch, made ready to run.
+class Step {
+ public:
+  virtual ~Step() = default;
+  virtual std::string kernel() const = 0;
+  virtual Needs needs(const Setting& /*setting*/) const { return {}; }
+  virtual void run(const Frame& frame) const = 0;
+};
+
+// One file in steps/ for each form of launch.
+std::unique_ptr<Step> make_step(const fused::Single& work, const Setting& setting);
+std::unique_ptr<Step> make_step(const fused::Linear& work, const Setting& setting);
+std::unique_ptr<Step> make_step(const fused::KvWrite& work, const Setting& setting);
+std::unique_ptr<Step> make_step(const fused::Attention& work, const Setting& setting);
+
+}  // namespace assay::cpu

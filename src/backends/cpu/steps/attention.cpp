@@ -1,0 +1,262 @@
+// Paged attention. Each block of keys gives every query a partial result of its own, and a query's partials
+// are folded in order. So it changes no bit whether one task takes all the blocks or each task takes one.
+
+#include <fmt/core.h>
+
+#include <limits>
+
+#include "backends/cpu/steps/attend_block.hpp"
+#include "backends/cpu/steps/page_walker.hpp"
+#include "backends/cpu/steps/row_transforms.hpp"
+
+namespace assay::cpu {
+namespace {
+
+// Queries (tokens x heads that share a KV head) that use a block of keys while it is in cache.
+constexpr int64_t kRunQueries = 48;
+constexpr int kMaxTileRows = 16;
+// With fewer tasks than this for each thread, keys are split too, as far as their partials fit.
+constexpr int64_t kTasksPerThread = 8;
+constexpr int64_t kMaxSplitBytes = int64_t{4} << 20;
+
+// Consecutive tokens of one sequence.
+struct Run {
+  int64_t first_row;
+  int64_t rows;
+  int64_t first_position;
+  int64_t first_block;
+  int64_t blocks;
+  // What the earlier runs add up to, for one KV head.
+  int64_t blocks_before;
+  int64_t partials_before;
+};
+
+// One run, for one KV head, on one thread.
+struct Job {
+  const Frame& frame;
+  const Run& run;
+  int64_t head;
+  int64_t query_count;
+  Tiling tiling;
+  float* queries;
+  float* totals;
+  float* partials;  // Of one tile.
+  float* scores;
+};
+
+class AttentionStep final : public Step {
+ public:
+  AttentionStep(const fused::Attention& work, const Setting& setting)
+      : node_(work.node),
+        op_(setting.graph[node_].as<op::PagedAttention>()),
+        pages_(setting, node_, setting.graph[node_].inputs[1]),
+        queries_(setting.graph, work.queries, pages_.layout().layer.head_dim),
+        rows_(setting.graph.shape(node_)),
+        kv_heads_(pages_.layout().layer.heads),
+        group_(queries_.heads() / kv_heads_),
+        width_(pages_.layout().values.count() * pages_.layout().values.width),
+        runs_bytes_(round_up(rows_(setting.most) * static_cast<int64_t>(sizeof(Run)), kAlignment)),
+        split_bytes_(std::min(kMaxSplitBytes, rows_(setting.most) * queries_.heads() * partial_bytes() *
+                                                  divide_up(pages_.max_positions(), kBlockKeys))) {}
+
+  std::string kernel() const override {
+    return fmt::format("attention_{}", name_of(pages_.layout().layer.dtype));
+  }
+
+  Needs needs(const Setting& /*setting*/) const override {
+    return {.shared_scratch_bytes = runs_bytes_ + split_bytes_,
+            .thread_scratch_bytes = (2 * max_queries() + kMaxTileRows) * partial_bytes() +
+                                    kMaxTileRows * kScoreStride * size_of(DType::f32)};
+  }
+
+  void run(const Frame& frame) const override {
+    const std::span<const Run> runs = find_runs(frame);
+    const int64_t jobs = std::ssize(runs) * kv_heads_;
+    const int64_t blocks = runs.back().blocks_before + runs.back().blocks;
+    const int64_t partials = runs.back().partials_before + runs.back().blocks * runs.back().rows * group_;
+    const auto job_at = [&](int64_t index, int thread) {
+      return make_job(frame, runs[index % runs.size()], index / std::ssize(runs), thread);
+    };
+    if (frame.pool.threads() == 1 || jobs >= kTasksPerThread * frame.pool.threads() ||
+        blocks == std::ssize(runs) || partials * kv_heads_ * partial_bytes() > split_bytes_) {
+      return frame.pool.run(jobs, [&](int64_t index, int thread) { attend_whole(job_at(index, thread)); });
+    }
+
+    const auto saved_partials = [&](const Job& job, int64_t block) {
+      const int64_t index = job.head * partials + job.run.partials_before + block * job.query_count;
+      return reinterpret_cast<float*>(frame.shared_scratch + runs_bytes_ + index * partial_bytes());
+    };
+    frame.pool.run(blocks * kv_heads_, [&](int64_t index, int thread) {
+      const Run& run = *std::prev(std::ranges::upper_bound(runs, index % blocks, {}, &Run::blocks_before));
+      const Job job = make_job(frame, run, index / blocks, thread);
+      const int64_t block = index % blocks - run.blocks_before;
+      read_queries(job);
+      const BlockPages pages = find_pages(job, block);
+      for (int64_t tile = 0; tile < job.tiling.count(); ++tile) {
+        attend(job, block, pages, tile, partial(saved_partials(job, block), job.tiling.first_row(tile)).data);
+      }
+    });
+    frame.pool.run(jobs, [&](int64_t index, int thread) {
+      const Job job = job_at(index, thread);
+      clear_totals(job);
+      for (int64_t block = 0; block < job.run.blocks; ++block) {
+        fold(job, block, 0, job.query_count, saved_partials(job, block));
+      }
+      write_result(job);
+    });
+  }
+
+ private:
+  int64_t max_queries() const { return std::max(kRunQueries, group_); }
+  int64_t partial_bytes() const { return Partial::floats(width_) * size_of(DType::f32); }
+  Partial partial(float* list, int64_t index) const {
+    return {list + index * Partial::floats(width_), width_};
+  }
+  int64_t first_key(int64_t position) const {
+    return op_.window == 0 ? 0 : std::max<int64_t>(position - op_.window + 1, 0);
+  }
+
+  std::span<const Run> find_runs(const Frame& frame) const {
+    Run* const runs = reinterpret_cast<Run*>(frame.shared_scratch);
+    const int64_t rows = rows_(frame.extents);
+    size_t count = 0;
+    for (Run run{}; run.first_row < rows; run.first_row += run.rows) {
+      const auto continues = [&](int64_t row) {
+        return row < rows && pages_.sequence(frame, row) == pages_.sequence(frame, run.first_row) &&
+               pages_.position(frame, row) == run.first_position + run.rows;
+      };
+      run.first_position = pages_.position(frame, run.first_row);
+      run.rows = 1;
+      while (run.rows < max_queries() / group_ && continues(run.first_row + run.rows)) ++run.rows;
+      pages_.require_pages(frame, run.first_row, run.first_position);
+      pages_.require_pages(frame, run.first_row + run.rows - 1, first_key(run.first_position));
+      run.first_block = first_key(run.first_position) / kBlockKeys;
+      run.blocks = divide_up(run.first_position + run.rows, kBlockKeys) - run.first_block;
+      runs[count++] = run;
+      run.blocks_before += run.blocks;
+      run.partials_before += run.blocks * run.rows * group_;
+    }
+    return {runs, count};
+  }
+
+  Job make_job(const Frame& frame, const Run& run, int64_t head, int thread) const {
+    float* const queries = frame.scratch(thread);
+    float* const totals = partial(queries, max_queries()).data;
+    float* const partials = partial(totals, max_queries()).data;
+    const int64_t count = run.rows * group_;
+    return {frame,
+            run,
+            head,
+            count,
+            Tiling(count, frame.target.matmul.tile_rows),
+            queries,
+            totals,
+            partials,
+            partial(partials, kMaxTileRows).data};
+  }
+
+  float* query_tile(const Job& job, int64_t tile) const {
+    return job.queries + job.tiling.first_row(tile) * Panels::padded(queries_.head_dim());
+  }
+
+  void read_queries(const Job& job) const {
+    const int64_t head_dim = queries_.head_dim();
+    float* const head = job.partials;
+    for (int64_t tile = 0; tile < job.tiling.count(); ++tile) {
+      for (TileRow place{query_tile(job, tile), job.tiling.rows(tile), 0}; place.row < place.rows;
+           ++place.row) {
+        const int64_t query = job.tiling.first_row(tile) + place.row;
+        queries_.read(job.frame, job.run.first_row + query / group_, job.head * group_ + query % group_,
+                      head);
+        job.frame.target.rows.scale(head, op_.scale, head_dim, head);
+        place.write(head, head_dim);
+      }
+    }
+  }
+
+  // Blocks are counted from the run's first.
+  KeyRange keys_seen(const Job& job, int64_t block, int64_t query) const {
+    const int64_t position = job.run.first_position + query / group_;
+    const auto in_block = [start = (job.run.first_block + block) * kBlockKeys](int64_t key) {
+      return static_cast<int>(std::clamp<int64_t>(key - start, 0, kBlockKeys));
+    };
+    return {in_block(first_key(position)), in_block(position + 1)};
+  }
+
+  BlockPages find_pages(const Job& job, int64_t block) const {
+    BlockPages pages{};
+    int64_t start = (job.run.first_block + block) * kBlockKeys;
+    for (const std::byte*& page : pages) {
+      if (start + kPageTokens > first_key(job.run.first_position) &&
+          start < job.run.first_position + job.run.rows) {
+        page = pages_.head_in_page(job.frame, job.run.first_row, job.head, start);
+      }
+      start += kPageTokens;
+    }
+    return pages;
+  }
+
+  void attend(const Job& job, int64_t block, const BlockPages& pages, int64_t tile, float* partials) const {
+    std::array<KeyRange, kMaxTileRows> ranges;
+    const int count = job.tiling.rows(tile);
+    for (int i = 0; i < count; ++i) ranges[i] = keys_seen(job, block, job.tiling.first_row(tile) + i);
+    attend_block(job.frame.target, pages_.layout(),
+                 {query_tile(job, tile), std::span(ranges).first(count), pages, job.scores, partials});
+  }
+
+  void clear_totals(const Job& job) const {
+    std::fill_n(job.totals, job.query_count * Partial::floats(width_), 0.0F);
+    for (int64_t query = 0; query < job.query_count; ++query) {
+      partial(job.totals, query).max() = -std::numeric_limits<float>::infinity();
+    }
+  }
+
+  void fold(const Job& job, int64_t block, int64_t first_query, int64_t count, float* partials) const {
+    for (int64_t i = 0; i < count; ++i) {
+      if (keys_seen(job, block, first_query + i).empty()) continue;
+      job.frame.target.rows.fold(partial(job.totals, first_query + i), partial(partials, i));
+    }
+  }
+
+  void write_result(const Job& job) const {
+    for (int64_t query = 0; query < job.query_count; ++query) {
+      const int64_t head =
+          (job.run.first_row + query / group_) * queries_.heads() + job.head * group_ + query % group_;
+      const Partial total = partial(job.totals, query);
+      job.frame.target.rows.scale(total.data, 1 / total.sum(), queries_.head_dim(),
+                                  job.frame.floats(node_) + head * queries_.head_dim());
+    }
+  }
+
+  void attend_whole(const Job& job) const {
+    read_queries(job);
+    clear_totals(job);
+    for (int64_t block = 0; block < job.run.blocks; ++block) {
+      const BlockPages pages = find_pages(job, block);
+      for (int64_t tile = 0; tile < job.tiling.count(); ++tile) {
+        attend(job, block, pages, tile, job.partials);
+        fold(job, block, job.tiling.first_row(tile), job.tiling.rows(tile), job.partials);
+      }
+    }
+    write_result(job);
+  }
+
+  Value node_;
+  op::PagedAttention op_;
+  PageWalker pages_;
+  HeadReader queries_;
+  RowCount rows_;
+  int64_t kv_heads_;
+  int64_t group_;
+  int64_t width_;  // Of a Partial.
+  int64_t runs_bytes_;
+  int64_t split_bytes_;
+};
+
+}  // namespace
+
+std::unique_ptr<Step> make_step(const fused::Attention& work, const Setting& setting) {
+  return std::make_unique<AttentionStep>(work, setting);
+}
+
+}  // namespace assay::cpu

@@ -1,0 +1,17 @@
+#pragma once
+
+namespace assay {
+
+// The instruction sets that both the processor and the system support.
+struct CpuFeatures {
+  bool avx2 = false;    // With FMA, F16C and BMI2.
+  bool avx512 = false;  // F, VL, DQ and BW.
+  bool neon = false;
+  // Extensions of AVX-512 or NEON.
+  bool bf16_dot = false;
+  bool int8_dot = false;
+};
+
+CpuFeatures cpu_features();
+
+}  // namespace assay

@@ -1,0 +1,133 @@
+#include "base/thread_pool.hpp"
+
+#include <chrono>
+#include <optional>
+#include <system_error>
+#include <utility>
+
+#include "base/error.hpp"
+
+namespace assay {
+namespace {
+
+void pause() {
+#if defined(__x86_64__)
+  __builtin_ia32_pause();
+#elif defined(__aarch64__)
+  asm volatile("isb");
+#endif
+}
+
+std::optional<int64_t> take(std::atomic<uint64_t>& share, bool from_front) {
+  constexpr uint64_t kFrontStep = uint64_t{1} << 32;
+  uint64_t range = share.load(std::memory_order_relaxed);
+  while (range / kFrontStep < range % kFrontStep) {
+    if (share.compare_exchange_weak(range, from_front ? range + kFrontStep : range - 1,
+                                    std::memory_order_acquire, std::memory_order_relaxed)) {
+      return from_front ? range / kFrontStep : range % kFrontStep - 1;
+    }
+  }
+  return std::nullopt;
+}
+
+size_t checked_thread_count(int threads) {
+  if (threads < 1 || threads > ThreadPool::kMaxThreads) {
+    fail("cannot use {} threads: choose from 1 to {}", threads, ThreadPool::kMaxThreads);
+  }
+  return threads;
+}
+
+}  // namespace
+
+void ThreadPool::Signal::raise() {
+  value_.fetch_add(1);
+  if (sleepers_.load() > 0) value_.notify_all();
+}
+
+void ThreadPool::Signal::wait_while(uint32_t seen) {
+  // The gaps inside a decode step take microseconds. The gap between steps is longer, and yielding through it
+  // lets another process have the core without the cost of a sleep when none wants it.
+  constexpr int kSpins = 512;
+  constexpr std::chrono::microseconds kYieldTime{1000};
+  for (int i = 0; i < kSpins; ++i) {
+    if (value() != seen) return;
+    pause();
+  }
+  const auto deadline = std::chrono::steady_clock::now() + kYieldTime;
+  while (std::chrono::steady_clock::now() < deadline) {
+    if (value() != seen) return;
+    std::this_thread::yield();
+  }
+  sleepers_.fetch_add(1);
+  value_.wait(seen);
+  sleepers_.fetch_sub(1);
+}
+
+ThreadPool::ThreadPool(int threads) : shares_(checked_thread_count(threads)) {
+  workers_.reserve(threads - 1);
+  try {
+    for (int thread = 1; thread < threads; ++thread) workers_.emplace_back([this, thread] { serve(thread); });
+  } catch (const std::system_error& error) {
+    stop();
+    fail("cannot start {} threads: {}", threads, error.what());
+  }
+}
+
+ThreadPool::~ThreadPool() { stop(); }
+
+void ThreadPool::stop() {
+  stopping_ = true;
+  started_.raise();
+  for (std::thread& worker : workers_) worker.join();
+}
+
+void ThreadPool::run(int64_t count, Task task) {
+  if (count <= 1 || threads() == 1) {
+    for (int64_t i = 0; i < count; ++i) task(i, 0);
+    return;
+  }
+  // Whoever takes a task from a share sees these, and they stay until that task is done.
+  task_ = &task;
+  unfinished_.store(count, std::memory_order_relaxed);
+  const uint32_t jobs_finished = finished_.value();
+  const auto boundary = [&](int thread) -> uint64_t { return (count * thread + threads() - 1) / threads(); };
+  for (int thread = 0; thread < threads(); ++thread) {
+    shares_[thread].range.store(boundary(thread) << 32 | boundary(thread + 1), std::memory_order_release);
+  }
+  started_.raise();
+  if (!work(0)) finished_.wait_while(jobs_finished);
+
+  if (failed_.load(std::memory_order_relaxed)) {
+    failed_.store(false, std::memory_order_relaxed);
+    std::rethrow_exception(std::exchange(failure_, nullptr));
+  }
+}
+
+void ThreadPool::serve(int thread) {
+  while (true) {
+    const uint32_t jobs_started = started_.value();
+    if (stopping_) return;
+    if (work(thread)) finished_.raise();
+    started_.wait_while(jobs_started);
+  }
+}
+
+bool ThreadPool::work(int thread) {
+  int64_t done = 0;
+  for (int i = 0; i < threads(); ++i) {
+    Share& share = shares_[(thread + i) % threads()];
+    for (; const std::optional<int64_t> task = take(share.range, i == 0); ++done) execute(*task, thread);
+  }
+  return done > 0 && unfinished_.fetch_sub(done, std::memory_order_acq_rel) == done;
+}
+
+void ThreadPool::execute(int64_t task, int thread) {
+  if (failed_.load(std::memory_order_relaxed)) return;
+  try {
+    (*task_)(task, thread);
+  } catch (...) {
+    if (!failed_.exchange(true)) failure_ = std::current_exception();
+  }
+}
+
+}  // namespace assay

@@ -1,0 +1,71 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <exception>
+#include <thread>
+#include <vector>
+
+#include "base/function_ref.hpp"
+
+namespace assay {
+
+// Runs numbered tasks on a fixed set of threads, the caller's among them.
+//
+// Each thread starts on its own run of consecutive tasks, so that it streams through memory, and then steals
+// from the far ends of the others'. A job ends when its tasks do, so a thread that the system has put aside
+// between tasks holds nobody up. Idle threads spin briefly and then sleep.
+class ThreadPool {
+ public:
+  static constexpr int kMaxThreads = 1024;
+  using Task = FunctionRef<void(int64_t task, int thread)>;
+
+  explicit ThreadPool(int threads);
+  ~ThreadPool();
+  ThreadPool(const ThreadPool&) = delete;
+  ThreadPool& operator=(const ThreadPool&) = delete;
+
+  int threads() const { return static_cast<int>(shares_.size()); }
+
+  // Calls `task` for 0 to count - 1, with count < 2^32, and allocates nothing. If a task throws, those not
+  // yet begun are dropped and the exception is thrown here. One job runs at a time.
+  void run(int64_t count, Task task);
+
+ private:
+  static constexpr size_t kCacheLine = 128;  // Some processors fetch lines in pairs.
+
+  // The tasks [begin, end) that a thread has left, as begin << 32 | end.
+  struct alignas(kCacheLine) Share {
+    std::atomic<uint64_t> range{0};
+  };
+
+  // A counter that threads can wait on.
+  class alignas(kCacheLine) Signal {
+   public:
+    uint32_t value() const { return value_.load(); }
+    void raise();
+    void wait_while(uint32_t seen);
+
+   private:
+    std::atomic<uint32_t> value_{0};
+    std::atomic<int> sleepers_{0};
+  };
+
+  void serve(int thread);
+  // Returns whether this thread finished the job's last task.
+  bool work(int thread);
+  void execute(int64_t task, int thread);
+  void stop();
+
+  std::vector<Share> shares_;
+  std::vector<std::thread> workers_;
+  const Task* task_ = nullptr;
+  std::exception_ptr failure_;
+  std::atomic<bool> failed_{false};
+  std::atomic<bool> stopping_{false};
+  Signal started_;
+  Signal finished_;
+  alignas(kCacheLine) std::atomic<int64_t> unfinished_{0};
+};
+
+}  // namespace assay

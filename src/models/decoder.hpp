@@ -1,5 +1,7 @@
 #pragma once
 
+#include <atomic>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -56,13 +58,17 @@ struct Decoder {
 struct ModelFiles {
   ConfigFile config;
   std::optional<Checkpoint> checkpoint;
+
+  // Whether a tied head that is stored beside the embedding is a copy of it. Finding out reads both, so the
+  // first build leaves the answer for the others.
+  enum class StoredHead { not_compared, copy, distinct };
+  std::shared_ptr<std::atomic<StoredHead>> stored_head = std::make_shared<std::atomic<StoredHead>>();
 };
 
 // Refuses an unknown family, and by name any value that would change the math and is not implemented.
 DecoderInfo describe_decoder(const ConfigFile& config);
 
-// Refuses a tensor that is missing or that contradicts the config. Reads no weights, except to compare a tied
-// head that the checkpoint stores as well with the embedding.
+// Refuses a tensor that is missing or that contradicts the config. Reads no weights, except for stored_head.
 Decoder build_decoder(const ModelFiles& model, const DecoderOptions& options);
 
 }  // namespace assay

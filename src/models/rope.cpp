@@ -162,18 +162,24 @@ void RopeSettings::refuse_kind(std::string remedy) const {
 
 RopeSettings read_rope_settings(const ConfigFile& config, int max_context) {
   const ConfigFile scaling = config.section("rope_scaling");
-  const ConfigFile fields = scaling.keys().empty() ? config.section("rope_parameters") : scaling;
+  const ConfigFile parameters = config.section("rope_parameters");
+  const ConfigFile& fields = scaling.keys().empty() ? parameters : scaling;
   refuse_settings_by_layer_type(fields);
-  const auto read_either = [&](std::string_view key, double fallback, double low, double high) {
+  const auto read_nearest = [&](std::string_view key, double fallback, double low, double high) {
     const ConfigFile& holder = fields.has(key) ? fields : config;
+    // Given both objects, `transformers` drops rope_parameters and silently falls back to the default.
+    if (!holder.has(key) && parameters.number(key, fallback) != fallback) {
+      parameters.refuse(key, "a value that rope_scaling hides",
+                        "Move rope_scaling's fields into rope_parameters.");
+    }
     return require_within(holder, key, holder.number(key, fallback), low, high);
   };
   // Unlike the others, this field counts at the top level first.
   constexpr std::string_view kOriginal = "original_max_position_embeddings";
   return {.fields = fields,
           .kind = fields.string(kind_key(fields), "default"),
-          .theta = read_either("rope_theta", 1e4, kMinTheta, kMaxTheta),
-          .rotary_fraction = read_either("partial_rotary_factor", 1, 0, 1),
+          .theta = read_nearest("rope_theta", 1e4, kMinTheta, kMaxTheta),
+          .rotary_fraction = read_nearest("partial_rotary_factor", 1, 0, 1),
           .original_context =
               read_size(config.has(kOriginal) ? config : fields, kOriginal, kMaxContext, max_context),
           .max_context = max_context};

@@ -23,6 +23,14 @@ bool are_copies(const TensorSource& a, const TensorSource& b) {
   return true;
 }
 
+bool head_is_copy(const TokenTables& tables, const ModelFiles& model) {
+  using enum ModelFiles::StoredHead;
+  if (*model.stored_head == not_compared) {
+    *model.stored_head = are_copies(*tables.embedding.weight, *tables.head.weight) ? copy : distinct;
+  }
+  return *model.stored_head == copy;
+}
+
 }  // namespace
 
 TokenTables load_token_tables(const Weights& embedding, const Weights& head, const Sizes& sizes, bool tied) {
@@ -33,7 +41,7 @@ TokenTables load_token_tables(const Weights& embedding, const Weights& head, con
     return {table, table};
   }
   TokenTables tables{load(embedding), load(head)};
-  if (tied && are_copies(*tables.embedding.weight, *tables.head.weight)) tables.head = tables.embedding;
+  if (tied && head_is_copy(tables, head.files())) tables.head = tables.embedding;
   return tables;
 }
 

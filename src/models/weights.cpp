@@ -56,20 +56,20 @@ Weights Weights::operator[](std::string_view child) const {
 }
 
 Weights Weights::optional_prefix(std::string_view child) const {
-  const std::optional<Checkpoint>& checkpoint = store_->model->checkpoint;
+  const std::optional<Checkpoint>& checkpoint = files().checkpoint;
   const Weights place = (*this)[child];
   const std::string prefix = place.name_ + ".";
   const auto has_prefix = [&](const std::string& name) { return name.starts_with(prefix); };
   return !checkpoint || std::ranges::any_of(checkpoint->names(), has_prefix) ? place : *this;
 }
 
-bool Weights::is_stored() const {
-  const std::optional<Checkpoint>& checkpoint = store_->model->checkpoint;
-  return checkpoint && checkpoint->contains(name_);
-}
+const ModelFiles& Weights::files() const { return *store_->model; }
+
+bool Weights::is_stored() const { return files().checkpoint && files().checkpoint->contains(name_); }
 
 Tensor Weights::tensor(const std::vector<int64_t>& shape, RandomFill fill) const {
-  const auto& [config, checkpoint] = *store_->model;
+  const ConfigFile& config = files().config;
+  const std::optional<Checkpoint>& checkpoint = files().checkpoint;
   if (!checkpoint) {
     return random_tensor(declared_dtype(config), shape, {seed_of(name_), fill.center, fill.radius});
   }
@@ -86,7 +86,8 @@ Tensor Weights::tensor(const std::vector<int64_t>& shape, RandomFill fill) const
 void Weights::skip() const { store_->accounted_for.insert(name_); }
 
 void Weights::refuse_unused() const {
-  const auto& [config, checkpoint] = *store_->model;
+  const ConfigFile& config = files().config;
+  const std::optional<Checkpoint>& checkpoint = files().checkpoint;
   if (!checkpoint) return;
   std::vector<std::string> unused = checkpoint->names();
   std::erase_if(unused, [&](const std::string& name) {

@@ -32,6 +32,7 @@ class Weights {
   // The child, or this place itself in a checkpoint that was saved without that prefix.
   Weights optional_prefix(std::string_view child) const;
 
+  const ModelFiles& files() const;
   const std::string& name() const { return name_; }
   // Whether a checkpoint holds a tensor of exactly this name.
   bool is_stored() const;

@@ -11,8 +11,9 @@
 namespace assay::tokenization {
 namespace {
 
-// SentencePiece's space. Its vocabularies come with no pre-tokenizer, so a whole text is one word.
-constexpr std::string_view kSpaceMark = "\u2581";
+size_t byte_pair(char left, char right) {
+  return static_cast<uint8_t>(left) * 256 + static_cast<uint8_t>(right);
+}
 
 std::vector<TokenId> index_characters(const Vocabulary& vocabulary) {
   std::vector<TokenId> ids;
@@ -63,11 +64,11 @@ Bpe::Bpe(Vocabulary pieces, BpeOptions options, size_t merge_capacity)
       has_affixes_(!options_.continuing_subword_prefix.empty() || !options_.end_of_word_suffix.empty()),
       merges_(merge_capacity),
       character_ids_(index_characters(vocabulary())),
-      // With no unknown token a character can vanish, which brings others next to the mark.
-      cuts_at_marks_(options_.unk_token && !has_affixes_ && !options_.ignore_merges &&
-                     vocabulary().id_of(kSpaceMark)) {
+      // With no unknown token a character can vanish, which makes neighbours of others.
+      can_cut_(options_.unk_token && !has_affixes_ && !options_.ignore_merges) {
   for (int byte = 0; byte < 256; ++byte) {
     fallback_ids_[byte] = options_.byte_fallback ? vocabulary().id_of(fallback_piece(byte)).value_or(-1) : -1;
+    always_falls_back_ &= fallback_ids_[byte] >= 0;
   }
 }
 
@@ -81,14 +82,11 @@ bool Bpe::add_merge(std::string_view left, std::string_view right) {
   if (!left_id || !right_id || !merged_id) return false;
   merges_.add(*left_id, *right_id, *merged_id);
 
-  if (cuts_at_marks_ && right.starts_with(kSpaceMark)) {
-    // Unknown and fallback tokens are not spelled like the text that they stand for.
-    if (left.empty() || left.ends_with(*options_.unk_token) || left.find("<0x") != left.npos) {
-      cuts_at_marks_ = false;
-    } else {
-      joins_mark_.set(static_cast<uint8_t>(left.back()));
-    }
-  }
+  const auto spells_its_text = [&](std::string_view piece) {
+    return !piece.empty() && piece != options_.unk_token && !fallback_byte(piece);
+  };
+  can_cut_ = can_cut_ && spells_its_text(left) && spells_its_text(right);
+  if (can_cut_) joined_bytes_.set(byte_pair(left.back(), right.front()));
   return true;
 }
 
@@ -102,12 +100,15 @@ void Bpe::encode(std::string_view word, std::vector<TokenId>& ids) const {
 }
 
 size_t Bpe::independent_prefix(std::string_view word) const {
-  if (!cuts_at_marks_) return word.size();
-  for (size_t at = 1; at + kSpaceMark.size() <= word.size(); ++at) {
-    if (word[at] == kSpaceMark[0] && word.substr(at).starts_with(kSpaceMark) &&
-        !joins_mark_[static_cast<uint8_t>(word[at - 1])]) {
+  if (!can_cut_) return word.size();
+  for (size_t at = character_at(word, 0).length; at < word.size();) {
+    const Character character = character_at(word, at);
+    // An unknown token before the cut could still fuse with an unknown character after it.
+    if (!joined_bytes_[byte_pair(word[at - 1], word[at])] &&
+        (always_falls_back_ || character_id(character.code) >= 0)) {
       return at;
     }
+    at += character.length;
   }
   return word.size();
 }
@@ -119,7 +120,7 @@ void Bpe::append_symbols(std::string_view word, std::vector<TokenId>& ids) const
   for (size_t at = 0; at < word.size();) {
     const Character character = character_at(word, at);
     std::string_view symbol(&word[at], character.length);
-    TokenId id = character.code < character_ids_.size() ? character_ids_[character.code] : -1;
+    TokenId id = character_id(character.code);
     if (has_affixes_) {
       affixed.assign(at > 0 ? std::string_view(options_.continuing_subword_prefix) : "").append(symbol);
       if (at + character.length == word.size()) affixed += options_.end_of_word_suffix;

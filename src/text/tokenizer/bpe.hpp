@@ -36,6 +36,9 @@ class Bpe final : public Model {
  private:
   void append_symbols(std::string_view word, std::vector<TokenId>& ids) const;
   bool append_fallback(std::string_view symbol, std::vector<TokenId>& ids) const;
+  TokenId character_id(char32_t code) const {
+    return code < character_ids_.size() ? character_ids_[code] : -1;
+  }
   TokenId unknown_id() const;
 
   BpeOptions options_;
@@ -43,9 +46,11 @@ class Bpe final : public Model {
   Merges merges_;
   std::vector<TokenId> character_ids_;  // By code, or -1.
   std::array<TokenId, 256> fallback_ids_;
-  // Whether a word may be cut before U+2581, unless the byte before it is one that a merge joins to it.
-  bool cuts_at_marks_;
-  std::bitset<256> joins_mark_;
+  bool always_falls_back_ = true;
+  // SentencePiece vocabularies come with no pre-tokenizer, so a whole text is one word. It can be cut
+  // between any two bytes that no merge brings together.
+  bool can_cut_;
+  std::bitset<256 * 256> joined_bytes_;
   std::string merged_piece_;  // Reused by add_merge.
 };
 

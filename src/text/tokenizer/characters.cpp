@@ -1,10 +1,31 @@
 #include "text/tokenizer/characters.hpp"
 
+#include <array>
 #include <span>
 
 #include "text/tokenizer/regex.hpp"
 
 namespace assay::tokenization {
+namespace {
+
+// `tokenizers` takes its punctuation from Unicode 8. This is what Unicode 9 to 14 added and removed.
+constexpr auto kNewerPunctuation = std::to_array<CodeRange>({{0x61D, 0x61D},
+                                                             {0x9FD, 0x9FD},
+                                                             {0xA76, 0xA76},
+                                                             {0xC77, 0xC77},
+                                                             {0xC84, 0xC84},
+                                                             {0x1B7D, 0x1B7E},
+                                                             {0x2E43, 0x2E5D},
+                                                             {0x10EAD, 0x10EAD},
+                                                             {0x10F55, 0x10F89},
+                                                             {0x1144B, 0x1145D},
+                                                             {0x11660, 0x116B9},
+                                                             {0x1183B, 0x11FFF},
+                                                             {0x16E97, 0x16FE2},
+                                                             {0x1E95E, 0x1E95F}});
+constexpr std::array<char32_t, 2> kFormerPunctuation = {0x166D, 0x111C9};
+
+}  // namespace
 
 const CharacterClasses& CharacterClasses::get() {
   static const CharacterClasses classes;
@@ -12,17 +33,21 @@ const CharacterClasses& CharacterClasses::get() {
 }
 
 CharacterClasses::CharacterClasses() : table_(0x110000, kOther) {
+  const auto change = [&](CodeRange range, uint8_t added, uint8_t removed) {
+    for (uint8_t& classes : std::span(table_).subspan(range.first, range.last - range.first + 1)) {
+      classes = (classes | added) & ~removed;
+    }
+  };
   const auto add = [&](std::string_view property, uint8_t added, uint8_t removed = 0) {
-    for_each_code_range(property, [&](char32_t first, char32_t last) {
-      for (uint8_t& classes : std::span(table_).subspan(first, last - first + 1)) {
-        classes = (classes | added) & ~removed;
-      }
-    });
+    for_each_code_range(property,
+                        [&](char32_t first, char32_t last) { change({first, last}, added, removed); });
   };
   add("L", kLetter, kOther);
   add("N", kNumber, kOther);
   add("Space", kSpace, kOther);
   add("P", kPunctuation);
+  for (const CodeRange range : kNewerPunctuation) change(range, 0, kPunctuation);
+  for (const char32_t code : kFormerPunctuation) table_[code] |= kPunctuation;
   for (const char symbol : std::string_view("$+<=>^`|~")) table_[symbol] |= kPunctuation;
   add("M", kMark | kWord);
   for (const std::string_view property : {"Alphabetic", "Nd", "Pc", "Join_Control"}) add(property, kWord);

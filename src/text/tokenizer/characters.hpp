@@ -8,6 +8,11 @@
 // Fast access to text that is known to be valid UTF-8.
 namespace assay::tokenization {
 
+struct CodeRange {
+  char32_t first;
+  char32_t last;
+};
+
 struct Character {
   char32_t code;
   size_t length;
@@ -35,7 +40,7 @@ enum CharacterClass : uint8_t {
   kNumber = 2,        // \p{N}
   kSpace = 4,         // \s
   kOther = 8,         // [^\s\p{L}\p{N}]
-  kPunctuation = 16,  // \p{P}, and ASCII symbols such as $
+  kPunctuation = 16,  // \p{P} of Unicode 8, and ASCII symbols such as $
   kMark = 32,         // \p{M}
   kWord = 64,         // \w as Rust's regex library has it
 };

@@ -70,7 +70,13 @@ Normalizer::Stage unicode_form(UnicodeForm form) {
 Normalizer::Stage replace(PatternPtr pattern, std::string_view content) {
   return [pattern = std::move(pattern), content = std::string(content)](std::string_view text,
                                                                         RegexBudget& budget, Edit edit) {
-    pattern->for_each_match(text, budget, [&](ByteRange match) { edit(match, content); });
+    pattern->for_each_match(text, budget, [&](ByteRange match) {
+      // For `tokenizers` the content takes the place of the last character, which Metaspace can tell.
+      const size_t last =
+          match.begin == match.end ? match.end : match.end - character_before(text, match.end).length;
+      if (match.begin < last) edit({match.begin, last}, "");
+      edit({last, match.end}, content);
+    });
   };
 }
 

@@ -13,11 +13,6 @@
 namespace assay::tokenization {
 namespace {
 
-struct CodeRange {
-  char32_t first;
-  char32_t last;
-};
-
 // Characters that utf8proc would reorder or rewrite and `tokenizers` leaves alone: the additions of Unicode
 // 10 to 15, and U+11A7, which utf8proc 2.8 wrongly takes for a Hangul final.
 constexpr auto kUntouched = std::to_array<CodeRange>(

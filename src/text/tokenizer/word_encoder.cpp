@@ -1,20 +1,27 @@
 #include "text/tokenizer/word_encoder.hpp"
 
 #include <algorithm>
+#include <cstring>
 
 #include "text/tokenizer/byte_spelling.hpp"
 
 namespace assay::tokenization {
 namespace {
 
-constexpr size_t kCacheEntries = 1 << 15;
+constexpr size_t kShortWordEntries = 1 << 15;  // Powers of two.
+constexpr size_t kLongWordEntries = 1 << 12;
 constexpr size_t kMaxIdleEncoders = 16;
 constexpr size_t kMaxKeptSpellingBytes = 1 << 16;
+
+// Most words are too short to repay a call to memcmp.
+bool same_bytes(const char* a, const char* b, size_t size) {
+  return size <= 8 ? pack_bytes(a, size) == pack_bytes(b, size) : std::memcmp(a, b, size) == 0;
+}
 
 }  // namespace
 
 WordEncoder::WordEncoder(const Model& model, bool raw_bytes)
-    : model_(model), raw_bytes_(raw_bytes), cache_(kCacheEntries) {}
+    : model_(model), raw_bytes_(raw_bytes), short_words_(kShortWordEntries), long_words_(kLongWordEntries) {}
 
 void WordEncoder::encode(std::string_view word, std::vector<TokenId>& ids) {
   if (raw_bytes_) return encode_cached(word, ids);
@@ -25,15 +32,11 @@ void WordEncoder::encode(std::string_view word, std::vector<TokenId>& ids) {
   }
 }
 
-void WordEncoder::encode_cached(std::string_view word, std::vector<TokenId>& ids) {
-  const size_t size = word.size();
-  if (size > sizeof(Key)) return encode_anew(word, ids);
-
-  const Key key{{pack_bytes(word.data(), std::min<size_t>(size, 8)), size > 16 ? pack_bytes(&word[8], 8) : 0,
-                 size > 8 ? pack_bytes(&word[size - 8], 8) : 0}};
-  const uint64_t hash = mix(mix(key.bytes[0] + size) ^ key.bytes[1] ^ std::rotl(key.bytes[2], 29));
-  Entry& entry = cache_[hash % kCacheEntries];
-  if (entry.word_bytes == size && entry.key == key) {
+template <typename Entry>
+void WordEncoder::encode_through(std::vector<Entry>& cache, std::string_view word,
+                                 std::vector<TokenId>& ids) {
+  Entry& entry = cache[hash_bytes(word, 0) & (cache.size() - 1)];
+  if (entry.byte_count == word.size() && same_bytes(entry.bytes.data(), word.data(), word.size())) {
     for (size_t i = 0; i < entry.id_count; ++i) ids.push_back(entry.ids[i]);
     return;
   }
@@ -42,8 +45,16 @@ void WordEncoder::encode_cached(std::string_view word, std::vector<TokenId>& ids
   encode_anew(word, ids);
   const size_t count = ids.size() - first;
   if (count > entry.ids.size()) return;
-  entry = {.key = key, .word_bytes = static_cast<uint16_t>(size), .id_count = static_cast<uint16_t>(count)};
+  entry.byte_count = static_cast<uint8_t>(word.size());
+  entry.id_count = static_cast<uint8_t>(count);
+  std::ranges::copy(word, entry.bytes.begin());
   std::copy_n(ids.data() + first, count, entry.ids.begin());
+}
+
+void WordEncoder::encode_cached(std::string_view word, std::vector<TokenId>& ids) {
+  if (word.size() <= ShortWord::kCapacity) return encode_through(short_words_, word, ids);
+  if (word.size() <= LongWord::kCapacity) return encode_through(long_words_, word, ids);
+  encode_anew(word, ids);
 }
 
 void WordEncoder::encode_anew(std::string_view word, std::vector<TokenId>& ids) {

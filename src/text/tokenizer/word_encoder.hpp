@@ -12,6 +12,17 @@
 
 namespace assay::tokenization {
 
+// An entry of a direct-mapped cache. The sizes in use fill whole cache lines.
+template <size_t kMaxBytes, size_t kMaxIds>
+struct alignas(64) CachedWord {
+  static constexpr size_t kCapacity = kMaxBytes;
+
+  uint8_t byte_count = 0;
+  uint8_t id_count = 0;
+  std::array<char, kMaxBytes> bytes{};
+  std::array<TokenId, kMaxIds> ids{};
+};
+
 // Runs a model on words and remembers recent results, since most words of a text are repeats.
 // One thread uses it at a time.
 class WordEncoder {
@@ -22,25 +33,19 @@ class WordEncoder {
   void encode(std::string_view word, std::vector<TokenId>& ids);
 
  private:
-  // A word of up to 24 bytes. Different words of one length have different keys.
-  struct Key {
-    std::array<uint64_t, 3> bytes{};
-    bool operator==(const Key&) const = default;
-  };
-  // One cache line.
-  struct alignas(64) Entry {
-    Key key;
-    uint16_t word_bytes = 0;
-    uint16_t id_count = 0;
-    std::array<TokenId, 9> ids{};
-  };
+  using ShortWord = CachedWord<26, 9>;
+  // Mostly indented code, where SentencePiece spends three bytes on each space.
+  using LongWord = CachedWord<158, 24>;
 
+  template <typename Entry>
+  void encode_through(std::vector<Entry>& cache, std::string_view word, std::vector<TokenId>& ids);
   void encode_cached(std::string_view word, std::vector<TokenId>& ids);
   void encode_anew(std::string_view word, std::vector<TokenId>& ids);
 
   const Model& model_;
   bool raw_bytes_;
-  std::vector<Entry> cache_;
+  std::vector<ShortWord> short_words_;
+  std::vector<LongWord> long_words_;
   std::string spelled_;
 };
 

@@ -1,0 +1,34 @@
+#include "measure/report.hpp"
+
+#include <algorithm>
+
+#include "measure/limits.hpp"
+
+namespace assay {
+namespace {
+
+double least_us(const Cost& cost, const Reading& reading) {
+  return static_cast<double>(is_bandwidth(reading.limit) ? cost.bytes : cost.flops) / reading.per_s * 1e6;
+}
+
+}  // namespace
+
+std::optional<Reading> Row::binding_limit() const {
+  if (!bandwidth) return peak;
+  return peak && least_us(cost, *peak) > least_us(cost, *bandwidth) ? peak : bandwidth;
+}
+
+std::optional<double> Row::limit_share() const {
+  const std::optional<Reading> limit = binding_limit();
+  if (!limit) return std::nullopt;
+  return least_us(cost, *limit) / timing.median_us;
+}
+
+void Report::append(const Report& other) {
+  rows.insert(rows.end(), other.rows.begin(), other.rows.end());
+  for (const std::string& note : other.notes) {
+    if (std::ranges::find(notes, note) == notes.end()) notes.push_back(note);
+  }
+}
+
+}  // namespace assay

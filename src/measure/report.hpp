@@ -1,0 +1,77 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "graph/backend.hpp"
+#include "measure/timing.hpp"
+
+namespace assay {
+
+// A limit as it was measured beside a row.
+struct Reading {
+  Limit limit = Limit::memory_bandwidth;
+  double per_s = 0;
+};
+
+// One timed piece of work. The cost and the tokens are those of one sample.
+struct Row {
+  std::string name;
+  std::string device;
+  std::string kernel;  // Empty if the row runs many.
+  Timing timing;
+  Cost cost;
+  int64_t tokens = 0;
+  std::optional<Reading> bandwidth;
+  std::optional<Reading> peak;
+
+  // Whichever of the two readings asks for more time.
+  std::optional<Reading> binding_limit() const;
+  // The least time that the limits allow, over the median.
+  std::optional<double> limit_share() const;
+  double tokens_per_s() const { return static_cast<double>(tokens) / timing.median_us * 1e6; }
+};
+
+struct Machine {
+  DeviceInfo device;
+  std::optional<double> bytes_per_s;  // From memory.
+  std::optional<double> flops_per_s;  // In f32.
+};
+
+// What it took to load and hold a model.
+struct ModelUse {
+  std::string family;
+  bool random_weights = false;
+  DType activations = DType::f32;
+  DType kv = DType::f16;
+  double load_s = 0;
+  int64_t weight_bytes = 0;  // As stored.
+  int64_t kv_bytes = 0;
+  int64_t arena_bytes = 0;
+  int64_t peak_resident_bytes = 0;  // Less the probes' buffers.
+
+  double load_bytes_per_s() const { return static_cast<double>(weight_bytes) / load_s; }
+  // What the peak is promised to stay under.
+  int64_t memory_bound_bytes() const {
+    return (weight_bytes + kv_bytes) * 115 / 100 + 100'000'000 + arena_bytes;
+  }
+};
+
+struct Report {
+  Machine machine;
+  std::optional<ModelUse> model;
+  std::vector<Row> rows;
+  std::vector<std::string> notes;
+
+  // Takes the rows and notes of another device. The machine and the model stay those of the first, since a
+  // process has only one peak memory.
+  void append(const Report& other);
+};
+
+// Both end in a newline.
+std::string format_json(const Report& report);
+std::string format_table(const Report& report);
+
+}  // namespace assay

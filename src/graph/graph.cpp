@@ -8,13 +8,13 @@ namespace assay {
 
 Value Graph::append(Op op, std::vector<Value> inputs) {
   for (const Value input : inputs) require_known(input);
-  TensorType type = infer_type(op, types_of(inputs));
   for (size_t i = 0; i < inputs.size(); ++i) {
     const bool takes_cache = i == 1 && std::holds_alternative<op::PagedAttention>(op);
     if ((*this)[inputs[i]].is<op::KvWrite>() != takes_cache) {
       fail("{}: input {} must {}be a KV cache", name_of(op), i, takes_cache ? "" : "not ");
     }
   }
+  TensorType type = infer_type(op, types_of(inputs));
   nodes_.push_back({std::move(op), std::move(inputs), std::move(type), label_});
   return {size() - 1};
 }

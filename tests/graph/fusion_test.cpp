@@ -1,0 +1,187 @@
+#include "graph/fusion.hpp"
+
+#include "graph/select_rows.hpp"
+#include "sketch.hpp"
+#include "support/expect.hpp"
+
+namespace assay {
+namespace {
+
+using test::Sketch;
+
+// Each launch as the ops that it covers, such as "rms_norm matmul | add".
+std::string outline(const Graph& graph, const Fusions& allowed = Fusions::all()) {
+  std::string text;
+  for (const Launch& launch : fuse(graph, allowed)) {
+    if (!text.empty()) text += " |";
+    for (const Value node : launch.nodes)
+      text += fmt::format("{}{}", text.empty() ? "" : " ", name_of(graph[node].op));
+  }
+  return text;
+}
+
+Value gated_mlp(Sketch& g, Value h) {
+  const Value x = g.round(g.norm(h, 8), DType::bf16);
+  const Value up = g.project(x, 20);
+  const Value hidden = g.multiply(up, g.activate(g.project(x, 20), Activation::silu));
+  return g.add(h, g.project(hidden, 8));
+}
+
+Value self_attention(Sketch& g, Value h, const Paging& at) {
+  const Value turns = g.rope_table(at.positions, {.frequencies = {1, 0.1F}});
+  const Value x = g.norm(h, 8);
+  const Value q = g.project(x, 8);
+  const Value k = g.project(x, 4);
+  const Value v = g.project(x, 4);
+  const Value cache = g.kv_write(g.rope(g.norm(k, 4), turns, {4, 2}), v, at, {.heads = 1, .head_dim = 4});
+  return g.add(h, g.project(g.paged_attention(g.rope(g.norm(q, 4), turns, {4, 2}), cache, at, {1}), 8));
+}
+
+TEST(Fusion, MakesTwoLaunchesOfAGatedMlp) {
+  Sketch g;
+  const Value h = g.rows(8);
+  const Value y = g.output(gated_mlp(g, h));
+  ASSERT_EQ(outline(g), "rms_norm round matmul matmul activate multiply | matmul add");
+
+  const std::vector<Launch> launches = fuse(g, Fusions::all());
+  const auto& first = std::get<fused::Linear>(launches[0].work);
+  EXPECT_EQ(first.input, h);
+  EXPECT_TRUE(first.norm);
+  EXPECT_EQ(first.rounding, DType::bf16);
+  ASSERT_EQ(first.branches.size(), 1);
+  const fused::Branch& gate = first.branches[0];
+  EXPECT_EQ(gate.activation, Activation::silu);
+  ASSERT_TRUE(gate.multiplier);
+  EXPECT_LT(gate.multiplier->weight, gate.projection.weight);  // The up projection was made first.
+  EXPECT_EQ(launches[0].outputs, std::vector{gate.output});
+
+  const fused::Branch& down = std::get<fused::Linear>(launches[1].work).branches.at(0);
+  EXPECT_EQ(down.residual, h);
+  EXPECT_EQ(down.output, y);
+}
+
+TEST(Fusion, FoldsHeadNormsAndRopeIntoTheKvOps) {
+  Sketch g;
+  g.mark_output(self_attention(g, g.rows(8), g.paging()));
+  EXPECT_EQ(outline(g),
+            "rope_table | rms_norm matmul matmul matmul | rms_norm rope kv_write | "
+            "rms_norm rope paged_attention | matmul add");
+}
+
+TEST(Fusion, MakesOnlyWhatIsAllowed) {
+  Sketch g;
+  g.mark_output(gated_mlp(g, g.rows(8)));
+  EXPECT_EQ(outline(g, {}), "rms_norm | round | matmul | matmul | activate | multiply | matmul | add");
+  EXPECT_EQ(outline(g, {.shared_input = true}),
+            "rms_norm | round | matmul matmul | activate | multiply | matmul | add");
+  EXPECT_EQ(outline(g, {.linear_epilogue = true}),
+            "rms_norm | round | matmul | matmul activate | multiply | matmul add");
+  EXPECT_EQ(outline(g, {.shared_input = true, .linear_prologue = true}),
+            "rms_norm round matmul matmul | activate | multiply | matmul | add");
+}
+
+TEST(Fusion, TakesABiasThenAnActivationThenAResidual) {
+  Sketch g;
+  const Value x = g.rows(8);
+  const Value product = g.project(x, 8);
+  const Value bias = g.weight({8});
+  g.mark_output(g.add(g.activate(g.add(product, bias), Activation::gelu_erf), x));
+  ASSERT_EQ(outline(g), "matmul add activate add");
+  const fused::Branch branch = std::get<fused::Linear>(fuse(g, Fusions::all())[0].work).branches.at(0);
+  EXPECT_EQ(branch.projection.bias, bias);
+  EXPECT_EQ(branch.residual, x);
+}
+
+TEST(Fusion, KeepsAValueThatIsAnOutput) {
+  Sketch g;
+  const Value normed = g.output(g.norm(g.rows(8), 8));
+  g.mark_output(g.activate(g.output(g.project(normed, 8)), Activation::relu));
+  EXPECT_EQ(outline(g), "rms_norm | matmul | activate");
+}
+
+TEST(Fusion, KeepsAValueThatIsReadTwice) {
+  Sketch g;
+  const Value product = g.project(g.rows(8), 8);
+  g.mark_output(g.add(product, product));
+  EXPECT_EQ(outline(g), "matmul | add");
+}
+
+TEST(Fusion, KeepsANormThatIsAlsoTheResidual) {
+  Sketch g;
+  const Value normed = g.norm(g.rows(8), 8);
+  g.mark_output(g.add(normed, g.project(normed, 8)));
+  EXPECT_EQ(outline(g), "rms_norm | matmul add");
+}
+
+TEST(Fusion, KeepsKeysThatAreAlsoTheValues) {
+  Sketch g;
+  const Paging at = g.paging();
+  const Value both = g.norm(g.rows(4), 4);
+  g.mark_output(
+      g.paged_attention(g.rows(4), g.kv_write(both, both, at, {.heads = 1, .head_dim = 4}), at, {1}));
+  EXPECT_EQ(outline(g), "rms_norm | kv_write | paged_attention");
+}
+
+TEST(Fusion, LeavesAResidualThatIsComputedLater) {
+  Sketch g;
+  const Value x = g.rows(8);
+  const Value product = g.project(x, 8);
+  g.mark_output(g.add(product, g.activate(x, Activation::relu)));
+  EXPECT_EQ(outline(g), "matmul | activate | add");
+}
+
+TEST(Fusion, LeavesAGateOfAnotherInput) {
+  Sketch g;
+  const Value gate = g.activate(g.project(g.rows(8), 5), Activation::silu);
+  g.mark_output(g.multiply(gate, g.project(g.rows(8), 5)));
+  EXPECT_EQ(outline(g), "matmul activate | matmul | multiply");
+}
+
+TEST(Fusion, LeavesNormsAndRopeOfAnotherWidth) {
+  Sketch g;
+  const Paging at = g.paging();
+  const Value keys = g.norm(g.project(g.norm(g.rows(8), 4), 8), 8);
+  const Value cache = g.kv_write(keys, g.rows(8), at, {.heads = 2, .head_dim = 4});
+  g.mark_output(g.paged_attention(g.rope(g.rows(8), g.rows(4), {8, 4}), cache, at, {1}));
+  EXPECT_EQ(outline(g), "rms_norm | matmul | rms_norm | kv_write | rope | paged_attention");
+}
+
+TEST(Fusion, DropsWhatNoOutputNeeds) {
+  Sketch g;
+  const Value product = g.project(g.rows(8), 8);
+  g.norm(product, 8);
+  g.mark_output(g.activate(product, Activation::relu));
+  EXPECT_EQ(outline(g), "matmul activate");
+}
+
+TEST(Fusion, LabelsALaunchAsItsMatmul) {
+  Sketch g;
+  const Value normed = g.norm(g.rows(8), 8);
+  g.set_label({Role::mlp, 3});
+  g.mark_output(g.project(normed, 8));
+  const Label label = fuse(g, Fusions::all()).at(0).label;
+  EXPECT_EQ(label.role, Role::mlp);
+  EXPECT_EQ(label.layer, 3);
+}
+
+TEST(SelectRows, LeavesOnlyTheCacheWriteWhenNoRowIsWanted) {
+  Sketch g;
+  const Value rows = g.integers(Shape(Symbol::outputs));
+  g.mark_output(select_rows(g, gated_mlp(g, self_attention(g, g.rows(8), g.paging())), rows));
+  std::vector<std::string_view> ops;
+  for (const Launch& launch : fuse(g, {})) {
+    if (!is_empty(g, launch, {.tokens = 5, .sequences = 1})) ops.push_back(name_of(g[launch.nodes[0]].op));
+  }
+  EXPECT_THAT(ops, testing::ElementsAre("rope_table", "rms_norm", "matmul", "matmul", "rms_norm", "rope",
+                                        "kv_write"));
+}
+
+TEST(SelectRows, KeepsTheFusionsOfWhatItMoves) {
+  Sketch g;
+  const Value rows = g.integers(Shape(Symbol::outputs));
+  g.mark_output(select_rows(g, gated_mlp(g, g.rows(8)), rows));
+  EXPECT_EQ(outline(g), "gather | rms_norm round matmul matmul activate multiply | matmul add");
+}
+
+}  // namespace
+}  // namespace assay

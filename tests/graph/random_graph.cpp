@@ -1,0 +1,169 @@
+#include "random_graph.hpp"
+
+#include <array>
+#include <bit>
+#include <cmath>
+#include <numeric>
+#include <string>
+
+#include "base/random.hpp"
+
+namespace assay::test {
+namespace {
+
+constexpr int kHeadDim = 6;
+constexpr std::array<int64_t, 3> kWidths = {kHeadDim, 3 * kHeadDim, 6 * kHeadDim};
+constexpr float kEps = 1e-5F;
+
+}  // namespace
+
+RandomGraph::RandomGraph(uint64_t seed, int moves) : seed_(seed) {
+  ids_ = graph.input("ids", {DType::i32, Shape(Symbol::tokens)});
+  paging_ = {graph.input("positions", {DType::i32, Shape(Symbol::tokens)}),
+             graph.input("sequences", {DType::i32, Shape(Symbol::tokens)}),
+             graph.input("page_table", {DType::i32, Shape(Symbol::sequences, {kMostTokens})})};
+  turns_ = graph.rope_table(paging_.positions, {.frequencies = {1, 0.1F}});
+  for (const int64_t width : kWidths) {
+    inputs_.push_back(
+        keep(graph.input("x" + std::to_string(width), {DType::f32, Shape(Symbol::tokens, {width})})));
+  }
+  for (int i = 0; i < moves; ++i) {
+    const Value value = keep(make_move());
+    if (draw(8) == 0) graph.mark_output(value);
+  }
+  last = graph.activate(pool_.back(), Activation::silu);
+}
+
+void RandomGraph::feed(Program& program) const {
+  for (const Value input : inputs_) {
+    const Uniform distribution{.seed = random_bits(seed_, input.id)};
+    program.write(
+        input,
+        random_tensor(DType::f32, {kMostTokens, graph.shape(input).columns()}, distribution)->read_floats());
+  }
+  std::vector<int32_t> counting(kMostTokens);
+  program.write(paging_.sequences, counting);
+  std::iota(counting.begin(), counting.end(), 0);
+  for (const Value input : {ids_, paging_.positions, paging_.page_table}) program.write(input, counting);
+}
+
+int64_t RandomGraph::draw(int64_t end) { return static_cast<int64_t>(random_bits(seed_, draws_++) % end); }
+
+Value RandomGraph::keep(Value value) { return pool_.emplace_back(value); }
+
+// Mostly one of the newest values, so that chains grow.
+Value RandomGraph::pick() {
+  size_t index = pool_.size() - 1;
+  while (index > 0 && draw(2) == 0) --index;
+  return pool_[index];
+}
+
+Value RandomGraph::pick(int64_t width) {
+  Value oldest;
+  for (size_t i = pool_.size(); i-- > 0;) {
+    if (graph.shape(pool_[i]).columns() != width) continue;
+    oldest = pool_[i];
+    if (draw(3) == 0) break;
+  }
+  return oldest;
+}
+
+Value RandomGraph::parameter(std::vector<int64_t> shape) {
+  const auto dtype = static_cast<DType>(draw(3));
+  const Uniform distribution{.seed = random_bits(seed_, draws_), .radius = 0.5F};
+  return graph.parameter("p" + std::to_string(graph.size()),
+                         random_tensor(dtype, std::move(shape), distribution));
+}
+
+Value RandomGraph::vector_of(int64_t width) {
+  const Value given = parameter({width});
+  return draw(5) == 0 ? graph.add(given, given) : given;
+}
+
+Value RandomGraph::project(Value x, int64_t width) {
+  Value weight = parameter({width, graph.shape(x).columns()});
+  if (draw(10) == 0) weight = graph.multiply(weight, weight);
+  const Value product = keep(graph.matmul(x, weight));
+  return draw(3) == 0 ? keep(graph.add(product, vector_of(width))) : product;
+}
+
+Value RandomGraph::combine(const Op& op, Value a, Value b) {
+  return draw(2) == 0 ? graph.append(op, {a, b}) : graph.append(op, {b, a});
+}
+
+Value RandomGraph::norm_and_turn(Value x) {
+  if (draw(2) == 0) x = keep(graph.rms_norm(x, vector_of(kHeadDim), kEps));
+  if (draw(2) == 0) x = keep(graph.rope(x, turns_, {.head_dim = kHeadDim, .pair_distance = 3}));
+  return x;
+}
+
+Value RandomGraph::attend() {
+  const int64_t width = kWidths[draw(2)];
+  const Value keys = norm_and_turn(pick(width));
+  const Value values = pick(width);
+  const KvLayer layer{.heads = static_cast<int>(width / kHeadDim),
+                      .head_dim = kHeadDim,
+                      .dtype = draw(2) == 0 ? DType::f16 : DType::f32};
+  const Value cache = graph.kv_write(keys, values, paging_, layer);
+  const Value queries = norm_and_turn(pick(kWidths[1 + draw(2)]));
+  return graph.paged_attention(queries, cache, paging_, {.scale = 0.4F, .window = static_cast<int>(draw(4))});
+}
+
+Value RandomGraph::make_move() {
+  enum Move {
+    matmul,
+    gate,
+    residual,
+    add,
+    multiply,
+    activate,
+    round,
+    rms_norm,
+    layer_norm,
+    gather,
+    attention,
+    count
+  };
+  const Value x = pick();
+  const int64_t width = graph.shape(x).columns();
+  const int64_t new_width = kWidths[draw(kWidths.size())];
+  const auto activation = static_cast<Activation>(draw(4));
+  switch (draw(count)) {
+    case matmul:
+      return project(x, new_width);
+    case gate: {
+      const Value up = project(x, new_width);
+      return combine(op::Multiply{}, keep(graph.activate(project(x, new_width), activation)), up);
+    }
+    case residual: {
+      const Value stream = pick(new_width);
+      return combine(op::Add{}, project(x, new_width), stream);
+    }
+    case add:
+      return combine(op::Add{}, x, pick(width));
+    case multiply:
+      return combine(op::Multiply{}, x, pick(width));
+    case activate:
+      return graph.activate(x, activation);
+    case round:
+      return graph.round(x, DType::f16);
+    case rms_norm:
+      return graph.rms_norm(x, vector_of(draw(4) == 0 ? kHeadDim : width), kEps);
+    case layer_norm: {
+      const Value gain = vector_of(width);
+      return graph.layer_norm(x, gain, vector_of(width), kEps);
+    }
+    case gather:
+      return graph.add(x, graph.gather(parameter({kMostTokens, width}), ids_));
+    default:
+      return attend();
+  }
+}
+
+std::vector<uint32_t> bits_of(std::span<const float> values) {
+  std::vector<uint32_t> bits;
+  for (const float value : values) bits.push_back(std::isnan(value) ? ~0U : std::bit_cast<uint32_t>(value));
+  return bits;
+}
+
+}  // namespace assay::test

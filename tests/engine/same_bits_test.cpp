@@ -1,0 +1,200 @@
+// A token's logits depend only on the tokens before it. Each case runs a few seeded requests in the plainest
+// way, then again with something else changed, and compares every bit.
+
+#include <gtest/gtest.h>
+
+#include <algorithm>
+
+#include "backends/cpu/cpu_backend.hpp"
+#include "base/random.hpp"
+#include "engine/replies.hpp"
+
+namespace assay {
+namespace {
+
+using test::Reply;
+
+constexpr int kNewTokens = 10;
+
+// Changing a hash means raising kNumericsVersion.
+constexpr int kHashedNumericsVersion = 1;
+constexpr uint64_t kHash = 16789612902642573307U;
+
+const std::vector<std::string> kFamilies = {"llama", "mistral", "qwen2", "qwen3", "phi3", "gpt2"};
+
+struct Policy {
+  std::string name;
+  DType kv;
+  DType activations;
+};
+const std::vector<Policy> kPolicies = {{"f16_kv", DType::f16, DType::f32},
+                                       {"f32_kv", DType::f32, DType::f32},
+                                       {"bf16_activations", DType::f16, DType::bf16}};
+
+// Requests on one model, whose replies cross the ends of pages and of blocks of keys.
+class Scenario {
+ public:
+  Scenario(const std::string& family, const Policy& policy, uint64_t seed)
+      : model_(test::tiny_model(family)), seed_(seed) {
+    const int context = std::min(576, describe_decoder(model_.config).max_context);
+    options = {.kv = policy.kv, .activations = policy.activations, .context = context, .prefix_cache = false};
+
+    const int long_size = context / 256 * 256 - between(1, kNewTokens - 2);
+    const std::vector<TokenId> long_prompt = test::random_tokens(seed, long_size);
+    add(test::random_tokens(seed + 1, between(1, 9)));
+    add(long_prompt);
+    add(test::random_tokens(seed + 2, 64 - between(1, kNewTokens - 2)));
+    add(test::branch(long_prompt, between(65, 127), 20));
+    requests.back().score_from = static_cast<int>(requests.back().prompt.size()) - 30;
+  }
+
+  int between(int low, int high) {
+    return low + static_cast<int>(random_bits(~seed_, draws_++) % (high - low + 1));
+  }
+  Engine engine() const { return {*make_cpu_backend(cpu), model_, options}; }
+  void use_least_memory() {
+    options.memory_bytes = test::least_memory(*make_cpu_backend(cpu), model_, options);
+  }
+  std::vector<Reply> run() const {
+    Engine running = engine();
+    return test::run_together(running, requests);
+  }
+
+  CpuOptions cpu = {.threads = 1};
+  EngineOptions options;
+  std::vector<Request> requests;
+
+ private:
+  void add(std::vector<TokenId> prompt) {
+    const SamplingSettings seeded = {
+        .temperature = 0.9, .top_p = 0.9, .repetition_penalty = 1.1, .seed = seed_};
+    requests.push_back({.prompt = std::move(prompt),
+                        .sampling = requests.size() % 2 == 0 ? SamplingSettings{} : seeded,
+                        .max_new_tokens = kNewTokens,
+                        .top_logits = test::kVocabulary});
+  }
+
+  ModelFiles model_;
+  uint64_t seed_;
+  uint64_t draws_ = 0;
+};
+
+testing::AssertionResult same_bits(const std::vector<Reply>& actual, const std::vector<Reply>& expected) {
+  for (size_t i = 0; i < expected.size(); ++i) {
+    if (actual.at(i).finish != FinishReason::length) return testing::AssertionFailure() << actual[i].error;
+    if (actual[i].bits() != expected[i].bits())
+      return testing::AssertionFailure() << "request " << i << " differs";
+  }
+  return testing::AssertionSuccess();
+}
+
+void check_threads(Scenario scenario, const std::vector<Reply>& expected) {
+  scenario.cpu.threads = scenario.between(2, 3);
+  EXPECT_TRUE(same_bits(scenario.run(), expected)) << *scenario.cpu.threads << " threads";
+}
+
+void check_chunks(Scenario scenario, const std::vector<Reply>& expected) {
+  scenario.options.prefill_chunk = scenario.between(2, 70);
+  EXPECT_TRUE(same_bits(scenario.run(), expected)) << "chunks of " << *scenario.options.prefill_chunk;
+}
+
+void check_batch_mates(Scenario scenario, const std::vector<Reply>& expected) {
+  scenario.options.max_sequences = 4;
+  scenario.options.scores_prompts = true;
+  scenario.options.prefill_chunk = scenario.between(100, 300);
+  EXPECT_TRUE(same_bits(scenario.run(), expected)) << "batch mates";
+}
+
+// The last token of each reply, this time straight from a prefill of all before it.
+void check_prefill_against_decode(Scenario scenario, std::vector<Reply> expected) {
+  scenario.options.prefill_chunk = scenario.options.context;
+  for (size_t i = 0; i < expected.size(); ++i) {
+    Request& request = scenario.requests[i];
+    request.prompt.insert(request.prompt.end(), expected[i].tokens.begin(), expected[i].tokens.end() - 1);
+    request.max_new_tokens = 1;
+    request.score_from.reset();
+    expected[i] = {.tokens = {expected[i].tokens.back()}, .logits = {expected[i].logits.back()}};
+  }
+  EXPECT_TRUE(same_bits(scenario.run(), expected)) << "prefill against decode";
+}
+
+void check_prefix_hits(Scenario scenario, const std::vector<Reply>& expected) {
+  scenario.options.prefix_cache = true;
+  Engine engine = scenario.engine();
+  const std::vector<Reply> first = test::run_together(engine, scenario.requests);
+  EXPECT_TRUE(same_bits(first, expected)) << "a hit on another prompt";
+  EXPECT_EQ(first[3].cached_prompt_tokens, *scenario.requests[3].score_from - 1);
+  const std::vector<Reply> again = test::run_together(engine, scenario.requests);
+  EXPECT_TRUE(same_bits(again, expected)) << "a hit on the same prompt";
+  EXPECT_EQ(again[1].cached_prompt_tokens, std::ssize(scenario.requests[1].prompt) - 1);
+}
+
+// Each reply needs a further page after a few tokens, and the pool is too small for them all.
+void check_preemption(Scenario scenario, const std::vector<Reply>& expected) {
+  std::vector<Request> crowd;
+  std::vector<Reply> crowd_expected;
+  for (const int request : {2, 1, 2, 2, 2, 2, 2, 2, 2}) {
+    crowd.push_back(scenario.requests[request]);
+    crowd_expected.push_back(expected[request]);
+  }
+  scenario.options.max_sequences = static_cast<int>(crowd.size());
+  scenario.options.prefill_chunk = scenario.options.context;
+  scenario.options.prefix_cache = scenario.between(0, 1) == 1;
+  scenario.use_least_memory();
+  Engine engine = scenario.engine();
+  EXPECT_TRUE(same_bits(test::run_together(engine, crowd), crowd_expected)) << "preemption";
+  EXPECT_GT(engine.preemptions(), 0);
+}
+
+void check_targets(Scenario scenario, const std::vector<Reply>& expected) {
+  const std::string used = make_cpu_backend(scenario.cpu)->info().isa;
+  for (const std::string& target : cpu_targets()) {
+    if (target == used) continue;
+    scenario.cpu.isa = target;
+    EXPECT_TRUE(same_bits(scenario.run(), expected)) << target << " against " << used;
+  }
+}
+
+using SameBits = testing::TestWithParam<std::tuple<int, int>>;
+
+// --gtest_random_seed=N explores other requests and settings.
+TEST_P(SameBits, WhateverElseChanges) {
+  const auto [family, policy] = GetParam();
+  const Scenario scenario(kFamilies[family], kPolicies[policy],
+                          random_bits(random_bits(GTEST_FLAG_GET(random_seed), family), policy));
+  const std::vector<Reply> expected = scenario.run();
+  check_threads(scenario, expected);
+  check_chunks(scenario, expected);
+  check_batch_mates(scenario, expected);
+  check_prefill_against_decode(scenario, expected);
+  check_prefix_hits(scenario, expected);
+  check_preemption(scenario, expected);
+  if (scenario.options.activations == DType::f32) check_targets(scenario, expected);
+}
+
+INSTANTIATE_TEST_SUITE_P(Families, SameBits,
+                         testing::Combine(testing::Range<int>(0, kFamilies.size()),
+                                          testing::Range<int>(0, kPolicies.size())),
+                         [](const auto& test) {
+                           return kFamilies[std::get<0>(test.param)] + "_" +
+                                  kPolicies[std::get<1>(test.param)].name;
+                         });
+
+TEST(NumericsVersion, NamesTheBitsOfEveryFamilyOnEveryTarget) {
+  ASSERT_EQ(kNumericsVersion, kHashedNumericsVersion) << "record the hash of the new version";
+  ASSERT_FALSE(cpu_targets().empty());
+  for (const std::string& target : cpu_targets()) {
+    uint64_t hash = 0;
+    for (const std::string& family : kFamilies) {
+      Scenario scenario(family, kPolicies[0], 1);
+      scenario.cpu.isa = target;
+      for (const Reply& reply : scenario.run()) {
+        for (const uint32_t word : reply.bits()) hash = random_bits(hash, word);
+      }
+    }
+    EXPECT_EQ(hash, kHash) << "bits have changed on " << target << ": undo that, or raise kNumericsVersion";
+  }
+}
+
+}  // namespace
+}  // namespace assay

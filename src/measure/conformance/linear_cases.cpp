@@ -70,6 +70,11 @@ void add_large_cases(std::vector<Case>& cases) {
                                  rows, size.k, size.n),
                      [=](Script& s) {
                        s.graph.mark_output(s.project(s.graph.round(s.rows(size.k), rounding), dtype, size.n));
+                       // A long sum that cancels has a loose bound, so one that cannot cancel stands beside
+                       // it.
+                       const Value positive = s.graph.round(s.rows(size.k, {.center = 1}), rounding);
+                       s.graph.mark_output(
+                           s.graph.matmul(positive, s.parameter(dtype, {3, size.k}, {.center = 1})));
                        s.run({.tokens = rows});
                        s.run({.tokens = 1});
                      }});
@@ -147,7 +152,8 @@ void add_prologue_cases(std::vector<Case>& cases) {
     }
     cases.push_back(at_sizes(fmt::format("linear/shared_input/{}_rows", name_of(rounding)), kFewSizes,
                              [=](Script& s, Value x, int64_t n) {
-                               const Value shared = s.graph.round(x, rounding);
+                               const Value shared =
+                                   s.graph.round(s.rms_norm(x, s.graph.shape(x).columns()), rounding);
                                s.graph.mark_output(s.project(shared, DType::bf16, n));
                                s.graph.mark_output(s.project_with_bias(shared, DType::f32, n / 3 + 1));
                                s.graph.mark_output(s.project(shared, DType::f16, n + 6));

@@ -1,0 +1,175 @@
+#include "measure/conformance/conformance.hpp"
+
+#include <cmath>
+#include <limits>
+#include <set>
+
+#include "backends/cpu/cpu_backend.hpp"
+#include "backends/reference/reference_backend.hpp"
+#include "damaged_backend.hpp"
+#include "support/expect.hpp"
+
+namespace assay::conformance {
+namespace {
+
+using testing::HasSubstr;
+
+void expect_conformance(Backend& backend) {
+  const std::unique_ptr<Backend> oracle = make_reference_backend();
+  for (const Case& test : all_cases()) {
+    const Result result = check(test, backend, *oracle);
+    EXPECT_TRUE(result.passed()) << test.name << ": " << result.worst_error << " tolerances at "
+                                 << result.detail;
+  }
+}
+
+enum class Bf16Rows { included, exempt };
+
+void expect_same_bits(const std::vector<CpuOptions>& variants, Bf16Rows bf16_rows) {
+  std::vector<std::unique_ptr<Backend>> backends;
+  backends.reserve(variants.size());
+  for (const CpuOptions& options : variants) backends.push_back(make_cpu_backend(options));
+  for (const Case& test : all_cases()) {
+    if (bf16_rows == Bf16Rows::exempt && rounds_activations_to_bf16(test)) continue;
+    const uint64_t expected = output_hash(test, *backends[0]);
+    for (size_t i = 1; i < backends.size(); ++i) {
+      const DeviceInfo info = backends[i]->info();
+      EXPECT_EQ(output_hash(test, *backends[i]), expected)
+          << test.name << " on " << info.isa << " with " << info.threads << " threads";
+    }
+  }
+}
+
+TEST(Conformance, TheReferencePassesWithAnotherPageSize) { expect_conformance(*make_reference_backend(5)); }
+
+class CpuTarget : public testing::TestWithParam<std::string> {};
+INSTANTIATE_TEST_SUITE_P(Conformance, CpuTarget, testing::ValuesIn(cpu_targets()),
+                         [](const auto& target) { return target.param; });
+
+TEST_P(CpuTarget, Passes) { expect_conformance(*make_cpu_backend({.isa = GetParam()})); }
+
+TEST_P(CpuTarget, GivesTheSameBitsOnAnyNumberOfThreads) {
+  std::vector<CpuOptions> variants;
+  for (const int threads : {1, 2, 3, 7}) variants.push_back({.threads = threads, .isa = GetParam()});
+  expect_same_bits(variants, Bf16Rows::included);
+}
+
+TEST_P(CpuTarget, GivesTheSameBitsFusedOrNot) {
+  expect_same_bits({{.isa = GetParam()}, {.isa = GetParam(), .fusions = {}}}, Bf16Rows::exempt);
+}
+
+TEST(Conformance, AllCpuTargetsGiveTheSameBits) {
+  std::vector<CpuOptions> variants;
+  for (const std::string& isa : cpu_targets()) variants.push_back({.isa = isa});
+  if (variants.size() < 2) GTEST_SKIP() << "this processor has one target";
+  expect_same_bits(variants, Bf16Rows::exempt);
+}
+
+Case find_case(std::string_view name) {
+  for (const Case& test : all_cases()) {
+    if (test.name == name) return test;
+  }
+  fail("no case is named {}", name);
+}
+
+Result check_damaged(const Case& test, const test::Damage& damage) {
+  return check(test, *test::make_damaged_backend(make_reference_backend(), damage),
+               *make_reference_backend());
+}
+
+// So no case is toothless, however loose its worst-case bound.
+TEST(Conformance, EveryCaseCatchesAnErrorOfOnePartInAThousand) {
+  const test::Damage damage{.output = [](std::vector<float>& elements) {
+    for (float& element : elements) element *= 1.001F;
+  }};
+  const auto damaged = test::make_damaged_backend(make_cpu_backend(), damage);
+  for (const Case& test : all_cases())
+    EXPECT_FALSE(check(test, *damaged, *make_reference_backend()).passed()) << test.name;
+}
+
+TEST(Conformance, OneWrongElementFailsItsCaseAndChangesItsHash) {
+  const Case test = find_case("linear/gated_silu");
+  const uint64_t sound = output_hash(test, *make_reference_backend());
+  for (const float wrong : {123.0F, std::numeric_limits<float>::quiet_NaN()}) {
+    const Result result = check_damaged(test, {.output = [&](std::vector<float>& elements) {
+                                          if (elements.size() == size_t{13} * 101) elements.back() = wrong;
+                                        }});
+    EXPECT_FALSE(result.passed());
+    EXPECT_THAT(result.detail, HasSubstr("row 12 of 13, column 100"));
+    EXPECT_NE(result.hash, sound);
+  }
+}
+
+TEST(Conformance, CatchesAHiddenNan) {
+  const test::Damage damage{.output = [](std::vector<float>& elements) {
+    for (float& element : elements) element = std::isnan(element) ? 0 : element;
+  }};
+  EXPECT_FALSE(check_damaged(find_case("matmul/nan_in_one_row"), damage).passed());
+}
+
+TEST(Conformance, CatchesAnOutputOfTheWrongSize) {
+  const Result result = check_damaged(find_case("rope_table"),
+                                      {.output = [](std::vector<float>& elements) { elements.clear(); }});
+  EXPECT_FALSE(result.passed());
+  EXPECT_THAT(result.detail, HasSubstr("has 0 elements instead of 140"));
+}
+
+TEST(Conformance, CatchesAPageThatIsNotCopied) {
+  EXPECT_FALSE(check_damaged(find_case("attention/forked_sequences"), {.skips_page_copies = true}).passed());
+}
+
+TEST(Conformance, CatchesSubtlyWrongOps) {
+  const auto fails = [](std::string_view name, std::function<void(Op&)> change) {
+    return !check_damaged(find_case(name), {.op = std::move(change)}).passed();
+  };
+  EXPECT_TRUE(fails("attention/f16/long/window_300", [](Op& op) {
+    if (auto* attention = std::get_if<op::PagedAttention>(&op)) --attention->window;
+  }));
+  EXPECT_TRUE(fails("attention/f16/norm_and_rope", [](Op& op) {
+    if (auto* write = std::get_if<op::KvWrite>(&op)) write->layer.dtype = DType::f32;
+  }));
+  EXPECT_TRUE(fails("linear/gated_gelu_erf", [](Op& op) {
+    if (auto* activate = std::get_if<op::Activate>(&op)) activate->kind = Activation::gelu_tanh;
+  }));
+  EXPECT_TRUE(fails("rms_norm/size_0.001", [](Op& op) {
+    if (auto* norm = std::get_if<op::RmsNorm>(&op)) norm->eps *= 1.01F;
+  }));
+}
+
+TEST(Conformance, CasesHaveDistinctNamesAndReachEveryOpAndFusion) {
+  std::set<std::string> names;
+  std::set<size_t> ops;
+  std::set<std::string> fusions;
+  const auto note = [&](bool present, const std::string& part) {
+    if (present) fusions.insert(part);
+  };
+  for (const Case& test : all_cases()) {
+    EXPECT_TRUE(names.insert(test.name).second) << test.name;
+    Script script(16);
+    test.write(script);
+    const Graph& graph = script.graph;
+    for (const Value value : graph.needed_for(graph.outputs())) ops.insert(graph[value].op.index());
+    for (const Launch& launch : fuse(graph, Fusions::all())) {
+      if (const auto* write = std::get_if<fused::KvWrite>(&launch.work))
+        note(write->keys.norm && write->keys.rope, "keys");
+      if (const auto* attention = std::get_if<fused::Attention>(&launch.work))
+        note(attention->queries.norm && attention->queries.rope, "queries");
+      const auto* linear = std::get_if<fused::Linear>(&launch.work);
+      if (linear == nullptr || !linear->norm) continue;
+      fusions.insert(fmt::format("{} to {}", name_of(graph[*linear->norm].op), name_of(linear->rounding)));
+      note(linear->branches.size() > 2, "shared input");
+      const fused::Branch& first = linear->branches[0];
+      note(first.projection.bias && first.activation && first.multiplier && first.multiplier->bias &&
+               first.residual,
+           "whole epilogue");
+    }
+  }
+  EXPECT_EQ(ops.size(), std::variant_size_v<Op>);
+  EXPECT_THAT(fusions,
+              testing::UnorderedElementsAre("keys", "queries", "shared input", "whole epilogue",
+                                            "rms_norm to f32", "rms_norm to f16", "rms_norm to bf16",
+                                            "layer_norm to f32", "layer_norm to f16", "layer_norm to bf16"));
+}
+
+}  // namespace
+}  // namespace assay::conformance

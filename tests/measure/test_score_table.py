@@ -1,0 +1,28 @@
+"""The scorecard's verdicts and its Markdown."""
+
+import pytest
+from score_table import BATCH_RATIO, DECODE_SHARE, PREFILL_RATIO, Score, format_table
+
+
+@pytest.mark.parametrize(
+    ("ratio", "limit_share", "verdict"),
+    [
+        (1.19, 0.89, "**missed**"),
+        (1.19, 0.9, "met by share of the limit"),
+        (1.2, 0, "met"),
+        (1.8, 0, "aim met"),
+    ],
+)
+def test_verdict_on_a_ratio_to_a_peer(ratio, limit_share, verdict):
+    assert Score(PREFILL_RATIO, ratio, "", limit_share).verdict() == verdict
+
+
+def test_table_has_a_column_for_each_shape_and_the_targets():
+    small = [Score(DECODE_SHARE, 0.5, "a")]
+    large = [Score(DECODE_SHARE, 0.85, "b"), Score(BATCH_RATIO, 2, "c")]
+    assert format_table({"small": small, "large": large}).splitlines() == [
+        "|  | small | large | Must reach | Aim |",
+        "| --- | --- | --- | --- | --- |",
+        "| Decode, share of memory bandwidth | 50.0% (a) **missed** | 85.0% (b) met | 80.0% | 92.0% |",
+        "| Batched decode against llama.cpp |  | 2.00x (c) |  |  |",
+    ]

@@ -2,6 +2,7 @@
 #include <cmath>
 #include <set>
 
+#include "backends/cpu/cpu_backend.hpp"
 #include "backends/reference/reference_backend.hpp"
 #include "formats/safetensors.hpp"
 #include "graph/fusion.hpp"
@@ -85,6 +86,8 @@ using MatchesTransformers = testing::TestWithParam<Case>;
 TEST_P(MatchesTransformers, OnTheReference) {
   expect_results_of_transformers(*make_reference_backend(), GetParam());
 }
+
+TEST_P(MatchesTransformers, OnTheCpu) { expect_results_of_transformers(*make_cpu_backend(), GetParam()); }
 
 INSTANTIATE_TEST_SUITE_P(Fixtures, MatchesTransformers, testing::ValuesIn(all_cases()),
                          testing::PrintToStringParamName());

@@ -15,7 +15,7 @@ inline constexpr int64_t kMaxRangeItems = 100'000;
 
 struct Limits {
   // A step is one expression, statement or item visited, or 16 bytes read or written.
-  int64_t steps = 50'000'000;
+  int64_t steps = 20'000'000;
   // Held by values at one time.
   int64_t bytes = int64_t{256} << 20;
 };

@@ -11,7 +11,7 @@ using Kind = Expression::Kind;
 Value Interpreter::evaluate(const Expression& node, const Scope& scope) {
   line_ = node.line;
   spend_steps(1);
-  const Nesting nesting(depth_, kMaxEvaluationDepth, "macro calls, blocks and expressions");
+  const Nesting nesting = nest();
   switch (node.kind) {
     case Kind::literal:
       return node.value;

@@ -35,7 +35,7 @@ Text Interpreter::render(const Block& block) {
 }
 
 Flow Interpreter::run(const Block& block, Scope& scope, Text& out) {
-  const Nesting nesting(depth_, kMaxEvaluationDepth, "macro calls, blocks and expressions");
+  const Nesting nesting = nest();
   for (const Statement& statement : block) {
     spend_steps(1);
     const Flow flow =
@@ -136,6 +136,7 @@ void Interpreter::assign(const Target& target, const Value& value, Scope& scope)
 }
 
 Text Interpreter::call_macro(const Macro& macro, const Scope& definition_scope, Arguments& arguments) {
+  const Nesting nesting = nest();
   const int call_line = line_;
   Scope scope(&definition_scope);
   for (const auto& [name, fallback] : macro.parameters) {

@@ -17,6 +17,8 @@ class Interpreter {
  private:
   class Closure;
 
+  Nesting nest() { return {depth_, kMaxEvaluationDepth, "macro calls, blocks and expressions"}; }
+
   Flow run(const Block& block, Scope& scope, Text& out);
   Flow run(const Output& node, Scope& scope, Text& out);
   Flow run(const If& node, Scope& scope, Text& out);

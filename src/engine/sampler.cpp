@@ -4,7 +4,6 @@
 #include <bit>
 #include <limits>
 #include <numbers>
-#include <optional>
 #include <tuple>
 
 #include "base/portable_math.hpp"
@@ -61,13 +60,13 @@ class Nucleus {
   bool contains(TokenLogit token) {
     if (top_p_ == 1 || token.id == row_.best().id) return true;
     const double better = row_.mass(before(token), temperature_);
-    if (!total_) {
+    if (total_ == 0) {
       // The tokens that are not much worse usually settle it, and are far fewer than all.
       const TokenLogit near = row_.down_to(saturate(token.logit - kNearLogWeight * temperature_));
       if (ranks_before(near, top_k_) && better < top_p_ * row_.mass(near, temperature_)) return true;
       total_ = row_.mass(top_k_, temperature_);
     }
-    return better < top_p_ * *total_;
+    return better < top_p_ * total_;
   }
 
  private:
@@ -77,7 +76,7 @@ class Nucleus {
   TokenLogit top_k_;
   double top_p_;
   double temperature_;
-  std::optional<double> total_;
+  double total_ = 0;  // Computed when it is first needed.
 };
 
 TokenId sample(LogitRow& row, const SamplingSettings& settings, const Noise& noise) {

@@ -169,7 +169,7 @@ TEST(Engine, OneRequestEightCopiesAndACachedOneAgree) {
 TEST(Engine, CancellingWhileQueuedInPrefillOrInDecodeLeavesOthersUnchanged) {
   const Request kept = request_for(random_tokens(1, 3), 12);
   const Request dropped = request_for(random_tokens(2, 20), 30);
-  for (const auto [steps, computed] : {std::pair(0, 0), {2, 12}, {6, 22}}) {
+  for (const auto& [steps, computed] : {std::pair(0, 0), {2, 12}, {6, 22}}) {
     Engine engine = engine_for("llama", {.prefill_chunk = 8, .max_sequences = 2});
     const RequestId kept_id = engine.submit(kept);
     const RequestId dropped_id = engine.submit(dropped);

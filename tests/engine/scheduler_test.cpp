@@ -219,7 +219,7 @@ TEST(Scheduler, EveryRowReadsItsOwnPrefixWhateverIsSharedEvictedOrPreempted) {
       }
     }
     while (!simulation.scheduler.idle()) simulation.step();
-    for (const auto [id, outputs] : wanted_outputs) RC_ASSERT(simulation.outputs[id] == outputs);
+    for (const auto& [id, outputs] : wanted_outputs) RC_ASSERT(simulation.outputs[id] == outputs);
     for (const PagePool& pool : simulation.cache.pools()) RC_ASSERT(pool.pinned() == 0);
     preemptions += simulation.scheduler.preemptions();
   }));

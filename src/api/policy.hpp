@@ -5,6 +5,7 @@
 #include <string>
 
 #include "base/dtype.hpp"
+#include "base/json_fwd.hpp"
 
 namespace assay {
 
@@ -29,5 +30,8 @@ struct Policy {
 
 // A value that is unknown, or that this build cannot honour, is refused by name.
 Policy resolve_policy(const PolicyOptions& options);
+
+// What a policy file would hold.
+Json to_json(const Policy& policy);
 
 }  // namespace assay

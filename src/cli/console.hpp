@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <string>
 #include <string_view>
 
@@ -20,9 +21,20 @@ void print_json(const Json& document);
 
 // One line each, to standard error.
 void print_note(std::string_view message);
+void print_warning(std::string_view message);
 void print_error(std::string_view message);
 
-// Shows downloads on standard error: a bar on a terminal, else a line per file.
+// A line of standard error that is redrawn in place. It shows only on a terminal, and goes with the object.
+class ProgressBar {
+ public:
+  ~ProgressBar();
+  void show(std::string_view label, double fraction, std::string_view detail);
+
+ private:
+  std::chrono::steady_clock::time_point last_drawn_;
+};
+
+// Shows notices and downloads on standard error: a line per file, and a bar on a terminal.
 DownloadEvents download_display();
 
 // `text` with a visible stand-in for each character that a terminal would obey, but for newline and tab.

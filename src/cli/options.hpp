@@ -7,18 +7,15 @@
 #include <vector>
 
 #include "api/compute.hpp"
+#include "api/reply.hpp"
 #include "base/token.hpp"
-#include "engine/generation_defaults.hpp"
 
 // What the command line asks for, in plain structs. An empty optional or list was not given.
 namespace assay::cli {
 
 struct GenerateOptions {
-  std::optional<int> max_new_tokens;
+  ReplySettings reply;
   std::optional<std::string> system;
-  SamplingOverrides sampling;
-  std::vector<std::string> stop;
-  bool ignore_eos = false;
   std::optional<std::filesystem::path> chat_template;
 };
 
@@ -29,7 +26,6 @@ struct RunOptions {
   std::optional<std::vector<TokenId>> token_ids;
   std::optional<std::filesystem::path> batch;
   bool raw = false;
-  int top_logits = 0;
   bool json = false;
   GenerateOptions generate;
   ComputeOptions compute;

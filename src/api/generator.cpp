@@ -1,0 +1,108 @@
+#include "api/generator.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "api/model_files.hpp"
+#include "base/error.hpp"
+
+namespace assay {
+
+Generator::Generator(Model& model)
+    : model_(model), defaults_(fetch_generation_defaults(model.source(), model.config())) {
+  for (const std::string& notice : defaults_.notices) model.notify(notice);
+  try {
+    if (model.text().has_tokenizer()) {
+      tokenizer_ = &model.text().tokenizer();
+      if (const std::optional<TokenId> end = model.text().end_token()) defaults_.stop_tokens.push_back(*end);
+    }
+  } catch (const Error& error) {
+    model.notify(error.what());  // Token ids run all the same, and a prompt of text meets this error again.
+  }
+  std::erase_if(defaults_.stop_tokens, [&](TokenId id) { return id >= model.info().vocabulary_size; });
+}
+
+Request Generator::make_request(const Prompt& prompt, const ReplySettings& settings) const {
+  validate(settings);
+  model_.require_runnable(prompt.tokens);
+  if (!settings.stop.empty() && !writes_text()) fail("a stop string needs the model's tokenizer.json.");
+  return {.prompt = prompt.tokens,
+          .sampling = resolve_sampling(defaults_, settings.sampling),
+          .max_new_tokens = settings.max_new_tokens,
+          .stop_tokens = settings.ignore_eos ? std::vector<TokenId>() : defaults_.stop_tokens,
+          .top_logits = std::min(settings.top_logits, model_.info().vocabulary_size)};
+}
+
+void Generator::check(const Prompt& prompt, const ReplySettings& settings) const {
+  make_request(prompt, settings);
+}
+
+RequestId Generator::submit(const Prompt& prompt, const ReplySettings& settings) {
+  Request request = make_request(prompt, settings);
+  Running running = {.reply = {.prompt_tokens = prompt.tokens, .sampling = request.sampling},
+                     .start = Clock::now()};
+  if (writes_text()) {
+    const std::span<const TokenId> tokens = prompt.tokens;
+    running.text.emplace(*tokenizer_, settings.stop, prompt.is_continued ? tokens : tokens.first(0));
+  }
+  const RequestId id = model_.engine().submit(std::move(request));
+  running_.emplace(id, std::move(running));
+  return id;
+}
+
+ReplyEvent Generator::cancel(RequestId request) {
+  if (!running_.contains(request)) fail("request {} is not running", request);
+  model_.engine().cancel(request);
+  ReplyEvent event = {.request = request};
+  finish(event, FinishReason::stop);
+  return event;
+}
+
+std::vector<ReplyEvent> Generator::step() {
+  std::vector<ReplyEvent> events;
+  model_.engine().step([&](const Update& update) { events.push_back(apply(update)); });
+  return events;
+}
+
+ReplyEvent Generator::apply(const Update& update) {
+  Running& running = running_.at(update.request);
+  Reply& reply = running.reply;
+  reply.cached_prompt_tokens = std::max(reply.cached_prompt_tokens, update.cached_prompt_tokens);
+  reply.error = update.error;
+  ReplyEvent event = {.request = update.request, .token = update.token};
+
+  if (update.token) {
+    const double seconds = std::chrono::duration<double>(Clock::now() - running.start).count();
+    if (reply.tokens.empty()) reply.prefill_seconds = seconds;
+    reply.decode_seconds = seconds - reply.prefill_seconds;
+    reply.tokens.push_back(*update.token);
+    if (!update.top_logits.empty()) {
+      reply.top_logits.emplace_back(update.top_logits.begin(), update.top_logits.end());
+    }
+    // A stop token is not part of the text, even if the tokenizer does not count it as special.
+    if (running.text && update.finish != FinishReason::stop) event.text = running.text->push(*update.token);
+    reply.text += event.text;
+  }
+
+  if (update.finish) {
+    finish(event, *update.finish);
+  } else if (running.text && running.text->stopped()) {
+    model_.engine().cancel(update.request);
+    finish(event, FinishReason::stop);
+  }
+  return event;
+}
+
+void Generator::finish(ReplyEvent& event, FinishReason reason) {
+  Running running = std::move(running_.extract(event.request).mapped());
+  if (running.text) {
+    const std::string rest = running.text->finish();
+    event.text += rest;
+    running.reply.text += rest;
+    if (running.text->stopped() && reason == FinishReason::length) reason = FinishReason::stop;
+  }
+  running.reply.finish = reason;
+  event.reply = std::move(running.reply);
+}
+
+}  // namespace assay

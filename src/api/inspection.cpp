@@ -1,0 +1,156 @@
+#include "api/inspection.hpp"
+
+#include <algorithm>
+#include <map>
+#include <numeric>
+#include <set>
+#include <utility>
+
+#include "api/model_files.hpp"
+#include "api/model_text.hpp"
+#include "base/error.hpp"
+#include "base/function_ref.hpp"
+#include "base/json.hpp"
+#include "formats/weight_files.hpp"
+
+namespace assay {
+namespace {
+
+// Runs `part`, and files the error that stops it under `faults`.
+void attempt(std::vector<std::string>& faults, FunctionRef<void()> part) {
+  try {
+    part();
+  } catch (const Error& error) {
+    faults.emplace_back(error.what());
+  }
+}
+
+std::optional<Checkpoint> open_present_weights(ModelSource& source, std::vector<std::string>& notes) {
+  if (!source.is_present(ModelPart::weights)) return {};
+  const std::filesystem::path folder = source.fetch(ModelPart::weights);
+  if (is_listed(folder / kWeightsFile) || is_listed(folder / kShardIndexFile))
+    return Checkpoint::open(folder);
+  attempt(notes, [&] { refuse_missing_weights(folder.string(), files_in(folder)); });
+  return {};
+}
+
+WeightSummary summarize_weights(const ModelFiles& files) {
+  const Graph graph = build_decoder(files, {.context = 1, .page_tokens = 1}).graph;
+  WeightSummary summary = {.from_headers = files.checkpoint.has_value()};
+  std::map<Role, RoleWeights> roles;
+  std::map<Value, Role> first_role;
+  std::set<std::pair<Value, Role>> counted;
+  for (const Value value : graph.needed_for(graph.outputs())) {
+    const Node& node = graph[value];
+    if (node.is<op::Parameter>()) summary.parameters += node.type.shape.elements({});
+    if (!node.is<op::Matmul>() && !node.is<op::Gather>()) continue;
+    const Value matrix = node.inputs[node.is<op::Matmul>() ? 1 : 0];
+    const Role role = node.label.role;
+    if (!graph[matrix].is<op::Parameter>() || !counted.emplace(matrix, role).second) continue;
+
+    const TensorSource& tensor = *graph[matrix].as<op::Parameter>().tensor;
+    RoleWeights& weights = roles[role];
+    weights.role = role;
+    weights.parameters += tensor.rows() * tensor.columns();
+    weights.bytes += tensor.bytes();
+    if (std::ranges::count(weights.encodings, tensor.dtype()) == 0)
+      weights.encodings.push_back(tensor.dtype());
+    if (const Role owner = first_role.emplace(matrix, role).first->second; owner != role) {
+      weights.shared_with = owner;
+    }
+  }
+  for (auto& entry : roles) summary.roles.push_back(std::move(entry.second));
+  return summary;
+}
+
+MemoryNeeds measure_memory(const Compute& compute, const ModelFiles& files) {
+  const Budget budget = plan_budget(*compute.backend, files, compute.engine);
+  const std::vector<int64_t>& page_bytes = budget.footprint.page_bytes;
+  return {.context = budget.context,
+          .weight_bytes = budget.footprint.weight_bytes,
+          .arena_bytes = budget.footprint.arena_bytes,
+          .kv_bytes_per_token =
+              std::reduce(page_bytes.begin(), page_bytes.end()) / compute.backend->page_tokens(),
+          .context_kv_bytes = budget.context_kv_bytes,
+          .budget_bytes = budget.memory_bytes};
+}
+
+Json shapes_json(const DecoderInfo& info) {
+  return {{"layers", info.layers},
+          {"hidden_size", info.hidden_size},
+          {"heads", info.heads},
+          {"kv_heads", info.kv_heads},
+          {"head_dim", info.head_dim},
+          {"mlp_size", info.mlp_size},
+          {"vocabulary_size", info.vocabulary_size},
+          {"max_context", info.max_context}};
+}
+
+Json weights_json(const WeightSummary& summary) {
+  Json roles = Json::object();
+  for (const RoleWeights& weights : summary.roles) {
+    Json encodings = Json::array();
+    for (const DType encoding : weights.encodings) encodings.push_back(name_of(encoding));
+    roles[std::string(name_of(weights.role))] = {
+        {"encodings", encodings},
+        {"parameters", weights.parameters},
+        {"bytes", weights.bytes},
+        {"shared_with", weights.shared_with ? Json(name_of(*weights.shared_with)) : Json()}};
+  }
+  return {{"source", summary.from_headers ? "headers" : "config"},
+          {"parameters", summary.parameters},
+          {"roles", roles}};
+}
+
+Json memory_json(const MemoryNeeds& memory) {
+  return {{"context", memory.context},
+          {"weight_bytes", memory.weight_bytes},
+          {"arena_bytes", memory.arena_bytes},
+          {"kv_bytes_per_token", memory.kv_bytes_per_token},
+          {"context_kv_bytes", memory.context_kv_bytes},
+          {"total_bytes", memory.total_bytes()},
+          {"budget_bytes", memory.budget_bytes}};
+}
+
+}  // namespace
+
+Inspection inspect_model(const std::string& name, const ComputeOptions& options, DownloadEvents events) {
+  const Compute compute = open_compute(options);
+  const std::unique_ptr<ModelSource> source = ModelSource::open(name, std::move(events));
+  ModelFiles files = {.config = fetch_config(*source)};
+  Inspection found = {.model = name, .commit = source->commit(), .policy = compute.policy};
+
+  attempt(found.unsupported, [&] {
+    found.info = describe_decoder(files.config);
+    if (!options.random_weights) files.checkpoint = open_present_weights(*source, found.notes);
+    found.weights = summarize_weights(files);
+    found.memory = measure_memory(compute, files);
+  });
+  attempt(found.unsupported, [&] {
+    const GenerationDefaults defaults = fetch_generation_defaults(*source, files.config);
+    resolve_sampling(defaults, {});
+    found.notes.insert(found.notes.end(), defaults.notices.begin(), defaults.notices.end());
+  });
+  ModelText text(*source, {});
+  attempt(found.unsupported, [&] {
+    if (text.has_tokenizer()) found.tokenizer_size = text.tokenizer().vocabulary_size();
+  });
+  attempt(found.unsupported, [&] { found.has_chat_template = text.has_template(); });
+  return found;
+}
+
+Json to_json(const Inspection& inspection) {
+  return {{"model", inspection.model},
+          {"commit", inspection.commit ? Json(*inspection.commit) : Json()},
+          {"family", inspection.info ? Json(inspection.info->family) : Json()},
+          {"shapes", inspection.info ? shapes_json(*inspection.info) : Json()},
+          {"weights", inspection.weights ? weights_json(*inspection.weights) : Json()},
+          {"policy", to_json(inspection.policy)},
+          {"memory", inspection.memory ? memory_json(*inspection.memory) : Json()},
+          {"tokenizer_size", inspection.tokenizer_size ? Json(*inspection.tokenizer_size) : Json()},
+          {"chat_template", inspection.has_chat_template},
+          {"notes", inspection.notes},
+          {"unsupported", inspection.unsupported}};
+}
+
+}  // namespace assay

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "api/compute.hpp"
+#include "formats/model_source.hpp"
+
+namespace assay {
+
+// The matrices that play one role.
+struct RoleWeights {
+  Role role = Role::none;
+  std::vector<DType> encodings;
+  int64_t parameters = 0;
+  int64_t bytes = 0;
+  std::optional<Role> shared_with;  // Set if they are an earlier role's, as a tied head's are.
+};
+
+struct WeightSummary {
+  bool from_headers = false;  // If not, from the shapes and the type in config.json.
+  int64_t parameters = 0;     // Norms and biases too.
+  std::vector<RoleWeights> roles;
+};
+
+struct MemoryNeeds {
+  int context = 0;
+  int64_t weight_bytes = 0;
+  int64_t arena_bytes = 0;
+  int64_t kv_bytes_per_token = 0;
+  int64_t context_kv_bytes = 0;
+  int64_t budget_bytes = 0;
+
+  int64_t total_bytes() const { return weight_bytes + arena_bytes + context_kv_bytes; }
+};
+
+// What can be learnt about a model without its weights. A part is absent where `unsupported` says why.
+struct Inspection {
+  std::string model;
+  std::optional<std::string> commit;
+  Policy policy;
+  std::optional<DecoderInfo> info;
+  std::optional<WeightSummary> weights;
+  std::optional<MemoryNeeds> memory;
+  std::optional<int> tokenizer_size;
+  bool has_chat_template = false;
+  std::vector<std::string> notes;
+  std::vector<std::string> unsupported;  // Each would stop the model from running.
+};
+
+// Downloads and loads no weights.
+Inspection inspect_model(const std::string& name, const ComputeOptions& options, DownloadEvents events = {});
+
+Json to_json(const Inspection& inspection);
+
+}  // namespace assay

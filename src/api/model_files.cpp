@@ -1,0 +1,27 @@
+#include "api/model_files.hpp"
+
+namespace assay {
+
+bool is_listed(const std::filesystem::path& path) {
+  std::error_code ignored;
+  return std::filesystem::exists(std::filesystem::symlink_status(path, ignored));
+}
+
+ConfigFile fetch_config(ModelSource& source) {
+  return ConfigFile::read(source.fetch(ModelPart::config) / "config.json");
+}
+
+GenerationDefaults fetch_generation_defaults(ModelSource& source, const ConfigFile& config) {
+  const std::filesystem::path path = source.fetch(ModelPart::config) / "generation_config.json";
+  return read_generation_defaults(config,
+                                  is_listed(path) ? std::optional(ConfigFile::read(path)) : std::nullopt);
+}
+
+ModelFiles fetch_model_files(ModelSource& source, bool random_weights) {
+  ModelFiles files = {.config = fetch_config(source)};
+  describe_decoder(files.config);
+  if (!random_weights) files.checkpoint = Checkpoint::open(source.fetch(ModelPart::weights));
+  return files;
+}
+
+}  // namespace assay

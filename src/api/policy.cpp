@@ -1,0 +1,145 @@
+#include "api/policy.hpp"
+
+#include <algorithm>
+#include <array>
+#include <initializer_list>
+#include <string_view>
+
+#include "base/error.hpp"
+#include "base/json.hpp"
+#include "formats/untrusted_text.hpp"
+
+namespace assay {
+namespace {
+
+using Words = std::initializer_list<std::string_view>;
+
+bool is_among(std::string_view word, Words words) { return std::ranges::find(words, word) != words.end(); }
+
+std::string one_of(Words words) {
+  std::string text;
+  for (const std::string_view& word : words) {
+    if (!text.empty()) text += &word == words.end() - 1 ? " or " : ", ";
+    text += word;
+  }
+  return text;
+}
+
+std::string_view trimmed(std::string_view text) {
+  while (text.starts_with(' ')) text.remove_prefix(1);
+  while (text.ends_with(' ')) text.remove_suffix(1);
+  return text;
+}
+
+// A value, with the flag or the field that gave it.
+struct Choice {
+  std::string value;
+  std::string origin;
+
+  [[noreturn]] void refuse(std::string_view found, std::string_view reason, Words valid) const {
+    fail("{}: found \"{}\", which {}. Use {}.", origin, excerpt(found), reason, one_of(valid));
+  }
+  void require(std::string_view found, Words available, Words lacking) const {
+    if (is_among(found, available)) return;
+    refuse(found, is_among(found, lacking) ? "this build does not have" : "is not a known value", available);
+  }
+};
+
+// Such as "q4,attn_out=q8,head=stored".
+void choose_weights(const Choice& choice, Policy& /*policy*/) {
+  const Words roles = {"embed", "attn_qkv", "attn_out", "mlp", "experts", "router", "head"};
+  for (std::string_view rest = choice.value;;) {
+    const size_t comma = rest.find(',');
+    std::string_view encoding = rest.substr(0, comma);
+    if (const size_t equals = encoding.find('='); equals != std::string_view::npos) {
+      const std::string_view role = trimmed(encoding.substr(0, equals));
+      if (!is_among(role, roles)) choice.refuse(role, "is not a role", roles);
+      encoding.remove_prefix(equals + 1);
+    }
+    choice.require(trimmed(encoding), {"stored"}, {"q8", "q6", "q5", "q4", "nvfp4", "fp8"});
+    if (comma == std::string_view::npos) return;
+    rest.remove_prefix(comma + 1);
+  }
+}
+
+void choose_activations(const Choice& choice, Policy& policy) {
+  choice.require(choice.value, {"auto", "f32", "bf16"}, {"int8"});
+  policy.activations = choice.value == "bf16" ? DType::bf16 : DType::f32;
+}
+
+void choose_kv(const Choice& choice, Policy& policy) {
+  choice.require(choice.value, {"f16", "f32"}, {"q8"});
+  policy.kv = choice.value == "f32" ? DType::f32 : DType::f16;
+}
+
+void choose_head(const Choice& choice, Policy& /*policy*/) {
+  choice.require(choice.value, {"auto", "full"}, {"screened"});
+}
+
+// Any other word names a draft model.
+void choose_speculation(const Choice& choice, Policy& /*policy*/) {
+  const Words available = {"auto", "off"};
+  if (!is_among(choice.value, available)) choice.refuse(choice.value, "this build does not have", available);
+}
+
+struct Setting {
+  std::string_view name;
+  std::optional<std::string> PolicyOptions::* given;
+  void (*choose)(const Choice&, Policy&);
+};
+
+constexpr std::array<Setting, 5> kSettings = {{
+    {"weights", &PolicyOptions::weights, choose_weights},
+    {"activations", &PolicyOptions::activations, choose_activations},
+    {"kv", &PolicyOptions::kv, choose_kv},
+    {"head", &PolicyOptions::head, choose_head},
+    {"speculate", &PolicyOptions::speculate, choose_speculation},
+}};
+
+PolicyOptions read_policy_file(const std::filesystem::path& path) {
+  const Json document = read_json_file(path);
+  if (!document.is_object()) {
+    fail(R"({}: found a JSON {} where an object is needed, such as {{"kv": "f32"}}.)", path.string(),
+         document.type_name());
+  }
+  PolicyOptions options;
+  for (const auto& entry : document.items()) {
+    const auto* setting = std::ranges::find(kSettings, entry.key(), &Setting::name);
+    if (setting == kSettings.end()) {
+      fail("{}: found the unknown key \"{}\". Use weights, activations, kv, head or speculate.",
+           path.string(), excerpt(entry.key()));
+    }
+    if (entry.value().is_null()) continue;
+    if (!entry.value().is_string()) {
+      fail("{0}: {1}: found a JSON {2} where a string is needed. Spell it as for --{1}.", path.string(),
+           entry.key(), entry.value().type_name());
+    }
+    options.*setting->given = entry.value().get<std::string>();
+  }
+  return options;
+}
+
+}  // namespace
+
+Policy resolve_policy(const PolicyOptions& options) {
+  const PolicyOptions saved = options.file ? read_policy_file(*options.file) : PolicyOptions{};
+  Policy policy;
+  for (const Setting& setting : kSettings) {
+    if (const auto& flag = options.*setting.given) {
+      setting.choose({*flag, fmt::format("--{}", setting.name)}, policy);
+    } else if (const auto& field = saved.*setting.given) {
+      setting.choose({*field, fmt::format("{}: {}", options.file->string(), setting.name)}, policy);
+    }
+  }
+  return policy;
+}
+
+Json to_json(const Policy& policy) {
+  return {{"weights", policy.weights},
+          {"activations", name_of(policy.activations)},
+          {"kv", name_of(policy.kv)},
+          {"head", policy.head},
+          {"speculate", policy.speculate}};
+}
+
+}  // namespace assay

@@ -1,0 +1,59 @@
+#include "api/score.hpp"
+
+#include <algorithm>
+#include <numeric>
+#include <string>
+
+#include "base/error.hpp"
+#include "base/portable_math.hpp"
+
+namespace assay {
+namespace {
+
+int choose_stride(std::optional<int> stride, int context) {
+  if (context < 2) fail("scoring needs a context of at least 2 tokens, and it is {}.", context);
+  if (stride && (*stride < 1 || *stride >= context)) {
+    fail("--stride: found {}. With a context of {} tokens, use 1 to {}.", *stride, context, context - 1);
+  }
+  return stride.value_or(context / 2);
+}
+
+}  // namespace
+
+double Score::perplexity() const {
+  const double sum = std::accumulate(logprobs.begin(), logprobs.end(), 0.0);
+  return portable::exp(-sum / static_cast<double>(logprobs.size()));
+}
+
+Score score_tokens(Model& model, std::span<const TokenId> tokens, std::optional<int> stride,
+                   FunctionRef<void(int64_t scored_tokens)> on_progress) {
+  if (tokens.size() < 2) fail("scoring needs at least 2 tokens, and the text has {}.", tokens.size());
+  model.require_in_vocabulary(tokens);
+  choose_stride(stride, model.context());
+  model.load({.scores_prompts = true});
+
+  const int64_t context = model.context();
+  Score score = {.stride = choose_stride(stride, model.context())};
+  Engine& engine = model.engine();
+  std::string error;
+  for (int64_t next = 1; next < std::ssize(tokens);) {
+    const int64_t end = std::min<int64_t>(next == 1 ? context : next + score.stride, std::ssize(tokens));
+    const int64_t begin = std::max<int64_t>(end - context, 0);
+    engine.submit({.prompt = {tokens.begin() + begin, tokens.begin() + end},
+                   .max_new_tokens = 0,
+                   .score_from = static_cast<int>(next - begin)});
+    while (!engine.idle()) {
+      engine.step([&](const Update& update) {
+        score.logprobs.insert(score.logprobs.end(), update.prompt_logprobs.begin(),
+                              update.prompt_logprobs.end());
+        if (update.finish == FinishReason::error) error = update.error;
+      });
+      if (!error.empty()) throw Error(error);
+      on_progress(std::ssize(score.logprobs) + 1);
+    }
+    next = end;
+  }
+  return score;
+}
+
+}  // namespace assay

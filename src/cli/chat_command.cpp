@@ -1,0 +1,93 @@
+#include <algorithm>
+#include <memory>
+#include <string>
+#include <utility>
+
+#include "api/conversation.hpp"
+#include "base/error.hpp"
+#include "cli/commands.hpp"
+#include "cli/console.hpp"
+#include "cli/line_reader.hpp"
+#include "cli/reply_display.hpp"
+
+namespace assay::cli {
+namespace {
+
+constexpr std::string_view kHelp = R"(/clear   Forget the conversation
+/exit    End the chat, as Ctrl-D does
+/help    Show this
+Ctrl-C stops a reply. End a line with \ to go on in the next.)";
+
+std::string_view trimmed(std::string_view line) {
+  line.remove_prefix(std::min(line.find_first_not_of(" \t\n"), line.size()));
+  return line.substr(0, line.find_last_not_of(" \t\n") + 1);
+}
+
+// A slash and one word. A message may start with a path.
+bool is_command(std::string_view line) {
+  return line.starts_with('/') && line.find_first_not_of("abcdefghijklmnopqrstuvwxyz?", 1) == line.npos;
+}
+
+void obey(std::string_view command, Conversation& conversation) {
+  if (command == "/clear") {
+    conversation.clear();
+    print_note("The conversation is cleared.");
+  } else if (command == "/help" || command == "/?") {
+    print_note(kHelp);
+  } else {
+    print_warning(fmt::format("{} is not a command; /help lists them", command));
+  }
+}
+
+// Nothing if the message cannot be sent. That costs only the message, not the chat.
+std::optional<Prompt> prepare_turn(Conversation& conversation, const std::string& message,
+                                   const ReplySettings& settings) {
+  try {
+    auto [prompt, dropped_turns] = conversation.ask(message, settings.max_new_tokens);
+    if (dropped_turns > 0) {
+      print_warning(
+          fmt::format("the context is nearly full, so the oldest {} dropped",
+                      dropped_turns == 1 ? "turn was" : fmt::format("{} turns were", dropped_turns)));
+    }
+    return std::move(prompt);
+  } catch (const Error& error) {
+    print_error(error.what());
+    return {};
+  }
+}
+
+}  // namespace
+
+int run_chat(const ChatOptions& options) {
+  const ReplySettings& settings = options.generate.reply;
+  validate(settings);
+  Model model(options.model, options.compute, download_display(), options.generate.chat_template);
+  Conversation conversation(model, options.generate.system);
+  Generator generator(model);
+  model.load();
+
+  InterruptCatcher interrupts;
+  const std::unique_ptr<LineReader> reader = LineReader::open();
+  if (reader->is_interactive()) print_note("Ctrl-C stops a reply, Ctrl-D ends the chat, /help tells more.");
+  bool all_answered = true;
+  while (std::optional<std::string> message = reader->read()) {
+    interrupts.take();
+    const std::string_view line = trimmed(*message);
+    if (line == "/exit" || line == "/quit") break;
+    if (line.empty()) continue;
+    if (is_command(line)) {
+      obey(line, conversation);
+    } else if (const std::optional<Prompt> prompt = prepare_turn(conversation, *message, settings)) {
+      ShownReply shown = stream_reply(generator, *prompt, settings, &interrupts);
+      // A message that was taken back before its reply began is forgotten.
+      if (!shown.interrupted || !shown.reply.text.empty()) {
+        conversation.record(std::move(*message), std::move(shown.reply.text));
+      }
+    } else {
+      all_answered = false;
+    }
+  }
+  return all_answered || reader->is_interactive() ? kExitDone : kExitError;
+}
+
+}  // namespace assay::cli

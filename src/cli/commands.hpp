@@ -1,0 +1,18 @@
+#pragma once
+
+#include "cli/options.hpp"
+
+// Each command returns the exit status, or throws an Error.
+namespace assay::cli {
+
+inline constexpr int kExitDone = 0;
+inline constexpr int kExitError = 2;
+
+int run_prompt(const RunOptions& options);
+int run_batch(const RunOptions& options);
+int run_chat(const ChatOptions& options);
+int run_score(const ScoreOptions& options);
+int run_tokenize(const TokenizeOptions& options);
+int run_inspect(const InspectOptions& options);
+
+}  // namespace assay::cli

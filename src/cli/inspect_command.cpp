@@ -1,0 +1,82 @@
+#include <string>
+#include <string_view>
+
+#include "api/inspection.hpp"
+#include "base/byte_size.hpp"
+#include "base/error.hpp"
+#include "base/json.hpp"
+#include "cli/commands.hpp"
+#include "cli/console.hpp"
+
+namespace assay::cli {
+namespace {
+
+std::string row(std::string_view name, std::string_view value) {
+  return fmt::format("{:<14}{}\n", name, value);
+}
+
+std::string format_count(int64_t count) {
+  const auto number = static_cast<double>(count);
+  if (number >= 1e9) return fmt::format("{:.2f} billion", number / 1e9);
+  return number >= 1e6 ? fmt::format("{:.1f} million", number / 1e6) : std::to_string(count);
+}
+
+std::string describe(const DecoderInfo& info) {
+  return row("family", info.family) +
+         row("layers",
+             fmt::format("{}, of width {} with an MLP of {}", info.layers, info.hidden_size, info.mlp_size)) +
+         row("attention",
+             fmt::format("{} heads and {} KV heads, of {}", info.heads, info.kv_heads, info.head_dim)) +
+         row("vocabulary", std::to_string(info.vocabulary_size)) +
+         row("context", fmt::format("up to {} tokens", info.max_context));
+}
+
+std::string describe(const WeightSummary& summary) {
+  std::string text = row("weights", fmt::format("{} parameters, by {}", format_count(summary.parameters),
+                                                summary.from_headers ? "the files' headers" : "config.json"));
+  for (const RoleWeights& weights : summary.roles) {
+    std::string encodings;
+    for (const DType encoding : weights.encodings) {
+      encodings += fmt::format("{}{}", encodings.empty() ? "" : "+", name_of(encoding));
+    }
+    text += row(fmt::format("  {}", name_of(weights.role)),
+                fmt::format("{:<6} {}", encodings,
+                            weights.shared_with ? fmt::format("shared with {}", name_of(*weights.shared_with))
+                                                : format_bytes(weights.bytes)));
+  }
+  return text;
+}
+
+std::string describe(const MemoryNeeds& memory, const Policy& policy) {
+  return row("memory", fmt::format("{} for a context of {} tokens, of a budget of {}",
+                                   format_bytes(memory.total_bytes()), memory.context,
+                                   format_bytes(memory.budget_bytes))) +
+         row("  weights", format_bytes(memory.weight_bytes)) +
+         row("  arena", format_bytes(memory.arena_bytes)) +
+         row("  KV cache", fmt::format("{} in {}, at {} a token", format_bytes(memory.context_kv_bytes),
+                                       name_of(policy.kv), format_bytes(memory.kv_bytes_per_token)));
+}
+
+std::string describe(const Inspection& found) {
+  std::string text = row("model", found.model);
+  if (found.commit) text += row("commit", *found.commit);
+  if (found.info) text += describe(*found.info);
+  text += row("tokenizer", found.tokenizer_size ? fmt::format("{} tokens", *found.tokenizer_size) : "none");
+  text += row("chat template", found.has_chat_template ? "yes" : "none");
+  if (found.weights) text += describe(*found.weights);
+  if (found.memory) text += describe(*found.memory, found.policy);
+  for (const std::string& note : found.notes) text += row("note", note);
+  for (const std::string& fault : found.unsupported) text += row("unsupported", fault);
+  return found.unsupported.empty() ? text + row("unsupported", "nothing") : text;
+}
+
+}  // namespace
+
+int run_inspect(const InspectOptions& options) {
+  const Inspection found = inspect_model(options.model, options.compute, download_display());
+  options.json ? print_json(to_json(found)) : print(describe(found));
+  if (!found.unsupported.empty()) throw Error(found.unsupported.front());
+  return kExitDone;
+}
+
+}  // namespace assay::cli

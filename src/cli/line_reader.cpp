@@ -1,0 +1,116 @@
+#include "cli/line_reader.hpp"
+
+#include <histedit.h>
+
+#include <cerrno>
+#include <cstdio>
+#include <string_view>
+
+#include "base/error.hpp"
+#include "base/terminal.hpp"
+#include "cli/console.hpp"
+#include "cli/text_input.hpp"
+
+namespace assay::cli {
+namespace {
+
+void drop_line_end(std::string& line) {
+  if (line.ends_with('\n')) line.pop_back();
+  if (line.ends_with('\r')) line.pop_back();
+}
+
+class PipeReader final : public LineReader {
+ public:
+  bool is_interactive() const override { return false; }
+
+  std::optional<std::string> read() override {
+    std::string line;
+    for (int byte = 0; byte != '\n' && (byte = std::getchar()) != EOF;) {
+      if (std::ssize(line) == kMaxInputBytes) {
+        fail("standard input: a line is larger than the limit of {} bytes", kMaxInputBytes);
+      }
+      line += static_cast<char>(byte);
+    }
+    if (std::ferror(stdin) != 0 && errno != EINTR) fail_with_errno("cannot read standard input");
+    if (line.empty() || std::ferror(stdin) != 0) return {};
+    constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
+    if (line.starts_with(kByteOrderMark)) line.erase(0, kByteOrderMark.size());
+    drop_line_end(line);
+    return line;
+  }
+};
+
+// Draws on standard error, so that standard output holds only the replies.
+class TerminalReader final : public LineReader {
+ public:
+  TerminalReader() {
+    constexpr int kHistoryLines = 1000;
+    use_utf8_characters();
+    history_.reset(history_init());
+    editor_.reset(el_init("assay", stdin, stderr, stderr));
+    if (!history_ || !editor_) fail("cannot start the line editor");
+    HistEvent event;
+    history(history_.get(), &event, H_SETSIZE, kHistoryLines);
+    history(history_.get(), &event, H_SETUNIQUE, 1);
+
+    EditLine* editor = editor_.get();
+    el_set(editor, EL_CLIENTDATA, this);
+    el_set(editor, EL_PROMPT, prompt);
+    el_set(editor, EL_EDITOR, "emacs");
+    el_set(editor, EL_SIGNAL, 1);
+    el_set(editor, EL_HIST, history, history_.get());
+    // The keys that a shell has taught everyone, and that libedit leaves out or binds otherwise.
+    el_set(editor, EL_BIND, "^W", "ed-delete-prev-word", nullptr);
+    el_set(editor, EL_BIND, "^R", "em-inc-search-prev", nullptr);
+    el_set(editor, EL_BIND, "\t", "ed-insert", nullptr);
+    el_set(editor, EL_BIND, "\\e[3~", "ed-delete-next-char", nullptr);
+    el_set(editor, EL_BIND, "\\e[1~", "ed-move-to-beg", nullptr);
+    el_set(editor, EL_BIND, "\\e[4~", "ed-move-to-end", nullptr);
+    el_set(editor, EL_BIND, "\\e[1;5C", "em-next-word", nullptr);
+    el_set(editor, EL_BIND, "\\e[1;5D", "ed-prev-word", nullptr);
+    el_source(editor, nullptr);
+  }
+
+  bool is_interactive() const override { return true; }
+
+  std::optional<std::string> read() override {
+    message_.clear();
+    while (true) {
+      int count = 0;
+      const char* typed = el_gets(editor_.get(), &count);
+      if (typed == nullptr) {
+        const bool interrupted = count < 0 && errno == EINTR;
+        print_note("");
+        return interrupted ? std::optional<std::string>("") : std::nullopt;
+      }
+      std::string line = typed;
+      drop_line_end(line);
+      message_ += line;
+      if (!line.ends_with('\\')) break;
+      message_.back() = '\n';
+    }
+    HistEvent event;
+    if (!message_.empty()) history(history_.get(), &event, H_ENTER, message_.c_str());
+    return message_;
+  }
+
+ private:
+  static const char* prompt(EditLine* editor) {
+    void* reader = nullptr;
+    el_get(editor, EL_CLIENTDATA, &reader);
+    return static_cast<TerminalReader*>(reader)->message_.empty() ? "> " : ". ";
+  }
+
+  std::unique_ptr<History, void (*)(History*)> history_ = {nullptr, history_end};
+  std::unique_ptr<EditLine, void (*)(EditLine*)> editor_ = {nullptr, el_end};
+  std::string message_;
+};
+
+}  // namespace
+
+std::unique_ptr<LineReader> LineReader::open() {
+  if (is_terminal(Stream::input) && is_terminal(Stream::error)) return std::make_unique<TerminalReader>();
+  return std::make_unique<PipeReader>();
+}
+
+}  // namespace assay::cli

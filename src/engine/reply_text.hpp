@@ -1,0 +1,62 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "text/tokenizer/stream_decoder.hpp"
+
+namespace assay {
+
+// Refuses a stop string that is empty or is not UTF-8, and more of them than can be watched cheaply.
+void validate_stop_strings(std::span<const std::string> stops);
+
+// Passes text on until a stop string is complete, holding back whatever could be the start of one. The result
+// does not depend on how the text is cut into chunks, and the time is linear in its length.
+class StopFilter {
+ public:
+  explicit StopFilter(std::span<const std::string> stops);
+
+  // The text that is now known to come before any stop string.
+  std::string push(std::string_view chunk);
+  // What was held back, now that no more text will come.
+  std::string finish();
+  bool stopped() const { return stopped_; }
+
+ private:
+  // Knuth-Morris-Pratt.
+  struct Matcher {
+    explicit Matcher(std::string stop);
+    size_t advanced(size_t length, char byte) const;
+
+    std::string text;
+    std::vector<size_t> borders;  // By length: the longest proper prefix of that prefix that also ends it.
+    size_t matched = 0;
+  };
+
+  std::string_view held() const;
+
+  std::vector<Matcher> matchers_;
+  bool stopped_ = false;
+};
+
+// Turns a reply's tokens into chunks of valid UTF-8, without special tokens, up to the first stop string.
+class ReplyText {
+ public:
+  ReplyText(const Tokenizer& tokenizer, std::span<const std::string> stops,
+            std::span<const TokenId> preceding = {})
+      : decoder_(tokenizer, /*skip_special_tokens=*/true, preceding), filter_(stops) {}
+
+  std::string push(TokenId token) { return filter_.push(decoder_.push(token)); }
+  // What was held back, with U+FFFD for an unfinished character.
+  std::string finish();
+  bool stopped() const { return filter_.stopped(); }
+
+ private:
+  StreamDecoder decoder_;
+  StopFilter filter_;
+};
+
+}  // namespace assay

@@ -18,12 +18,17 @@ function(assay_test name)
   gtest_discover_tests(${name}_test DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 120 PROPERTIES LABELS ${name})
 endfunction()
 
+if(ASSAY_FUZZ)
+  add_custom_target(fuzzers)
+endif()
+
 # assay_fuzzer(NAME SOURCES ... LIBRARIES ...) makes NAME_fuzz. Without ASSAY_FUZZ it is only compiled.
 function(assay_fuzzer name)
   cmake_parse_arguments(arg "" "" "SOURCES;LIBRARIES" ${ARGN})
   if(ASSAY_FUZZ)
     add_executable(${name}_fuzz ${arg_SOURCES})
     target_link_options(${name}_fuzz PRIVATE -fsanitize=fuzzer)
+    add_dependencies(fuzzers ${name}_fuzz)
     set_target_properties(${name}_fuzz PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/fuzz)
   else()
     add_library(${name}_fuzz OBJECT ${arg_SOURCES})

@@ -107,7 +107,7 @@ HWY_INLINE Vector round_to_bf16(Vector x) {
   const auto odd = hn::And(hn::ShiftRight<16>(bits), hn::Set(Words(), 1));
   const Vector rounded =
       from_bits(hn::And(bits + hn::Set(Words(), 0x7FFF) + odd, hn::Set(Words(), 0xFFFF0000)));
-  return hn::IfThenElse(hn::IsNaN(x), splat(std::numeric_limits<float>::quiet_NaN()), rounded);
+  return hn::IfThenElse(hn::Eq(x, x), rounded, splat(std::numeric_limits<float>::quiet_NaN()));
 }
 
 void round(DType to, const float* x, int64_t count, float* out) {

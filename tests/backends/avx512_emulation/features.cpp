@@ -1,0 +1,4 @@
+#include "base/cpu_features.hpp"
+
+// Linked ahead of the real one.
+assay::CpuFeatures assay::cpu_features() { return {.avx2 = true, .avx512 = true, .bf16_dot = true}; }

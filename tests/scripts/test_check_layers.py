@@ -1,0 +1,38 @@
+import pytest
+from check_layers import find_faults
+
+
+def faults(tmp_path, source, include):
+    path = tmp_path / source
+    path.parent.mkdir(parents=True)
+    path.write_text(f"#include {include}\n")
+    return list(find_faults(tmp_path))
+
+
+@pytest.mark.parametrize(
+    ("source", "include"),
+    [
+        ("engine/a.cpp", '"graph/backend.hpp"'),
+        ("api/a.cpp", '"backends/cpu/cpu_backend.hpp"'),
+        ("backends/cpu/steps/a.cpp", '"backends/cpu/step.hpp"'),
+        ("base/a.cpp", "<unistd.h>"),
+    ],
+)
+def test_allowed_includes_pass(tmp_path, source, include):
+    assert faults(tmp_path, source, include) == []
+
+
+@pytest.mark.parametrize(
+    ("source", "include", "words"),
+    [
+        ("graph/a.cpp", '"engine/engine.hpp"', "graph comes before engine"),
+        ("backends/cpu/a.cpp", '"formats/checkpoint.hpp"', "only base and graph"),
+        ("backends/cpu/a.cpp", '"backends/reference/a.hpp"', "only base and graph"),
+        ("engine/a.cpp", '"backends/cpu/cpu_backend.hpp"', "only api"),
+        ("engine/a.cpp", '"../cli/a.hpp"', "start with a layer"),
+        ("cli/a.cpp", "<sys/ioctl.h>", "operating system"),
+    ],
+)
+def test_other_includes_are_named(tmp_path, source, include, words):
+    (fault,) = faults(tmp_path, source, include)
+    assert words in fault

@@ -24,7 +24,7 @@ from score_table import Score, format_table
 BUILD = peers.PEERS.parent
 SHAPES = {path.parent.name: path for path in sorted(peers.BENCH.glob("shapes/*/config.json"), reverse=True)}
 ROWS = [*MODEL_ROWS, "tokenizer", "probes"]
-MACHINE = "{cpu}, {isa}, threads: {threads}; {bandwidth_gb_s:.1f} GB/s, {peak_gflop_s:.0f} GFLOP/s in f32."
+MACHINE = "{cpu} ({isa}). Threads: {threads}. {bandwidth_gb_s:.1f} GB/s, {peak_gflop_s:.0f} GFLOP/s in f32."
 QUICK = Sizes(
     prompt=32, generate=4, depth=64, generate_at_depth=2, samples=1, trial_generate=2, trial_depth=16
 )

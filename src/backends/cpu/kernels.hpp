@@ -20,6 +20,15 @@ inline constexpr int kScoreStride = kBlockKeys + 16;
 // partial results then fold in halves.
 inline constexpr int kReductionLanes = 16;
 
+// What a kernel prefetches as it reads a panel: from `offset` bytes past the panel's start, it moves on by `step`
+// bytes for every 64 that it reads. Any address will do.
+struct Prefetch {
+  int64_t offset = 0;
+  int64_t step = 64;
+  // Panels that are read side by side are prefetched as one stream. For those that are short and adjacent.
+  bool in_order = false;
+};
+
 // out[r, n] = sum over k of rows[r, k] * panel(n / width)[k, n % width].
 //
 // Order: one chain of f32 FMAs for each output, in rising k. Lanes run across outputs, so the bits depend on
@@ -33,17 +42,13 @@ struct PanelProduct {
   int64_t depth = 0;
   float* out = nullptr;  // Whole panels are written.
   int64_t out_stride = 0;
-  // While it reads a panel, the kernel prefetches from `prefetch_offset` bytes past that panel's start, and
-  // moves on by `prefetch_step` bytes for every 64 that it reads. Any address will do.
-  int64_t prefetch_offset = 0;
-  int64_t prefetch_step = 0;
+  Prefetch prefetch;
 };
 using Multiply = void (*)(const PanelProduct&);
 
 struct MatmulKernels {
   int panel_width;    // 16 or 32 outputs.
   int tile_rows;      // Rows that one call can take.
-  int stream_panels;  // Panels that a call with one row reads side by side.
   // By the panels' dtype. `rows` is a tile (see panels.hpp), and depth a multiple of kDepthChunk.
   std::array<Multiply, 3> multiply;
   // By the panels' dtype, f32 or f16. Rows are kScoreStride apart, and each chain continues from `out`.

@@ -41,7 +41,7 @@ void transpose(const std::byte* in, int64_t row_bytes, int64_t rows, int64_t wid
 }  // namespace
 
 void Panels::pack(int64_t index, const std::byte* in, std::byte* packed) const {
-  std::byte* const panel = packed + index * panel_bytes();
+  std::byte* const panel = packed + offset(index);
   const int64_t filled = std::min(width, rows - index * width);
   if (filled < width || depth < padded(depth)) std::memset(panel, 0, panel_bytes());
   (unit_bytes(dtype) == 2 ? transpose<uint16_t> : transpose<uint32_t>)(in, depth * size_of(dtype), filled,
@@ -49,7 +49,7 @@ void Panels::pack(int64_t index, const std::byte* in, std::byte* packed) const {
 }
 
 void Panels::unpack_row(const std::byte* packed, int64_t row, float* out) const {
-  const std::byte* const first = packed + row / width * panel_bytes() + row % width * unit_bytes(dtype);
+  const std::byte* const first = packed + offset(row / width) + row % width * unit_bytes(dtype);
   const auto* halves = reinterpret_cast<const uint16_t*>(first);
   for (int64_t k = 0; k < depth; ++k) {
     out[k] = dtype == DType::bf16  ? bf16_to_float(halves[(k & ~1) * width + (k & 1)])

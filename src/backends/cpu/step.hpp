@@ -14,6 +14,7 @@
 namespace assay::cpu {
 
 inline constexpr int64_t kAlignment = 64;
+inline constexpr int64_t kWeightStreams = 4;
 
 // What a step sees of the run in progress.
 struct Frame {
@@ -77,7 +78,7 @@ struct Setting {
 
   Panels panels_of(Value matrix) const {
     const TensorType& type = graph[matrix].type;
-    return {type.dtype, type.shape.sizes[0], type.shape.sizes[1], target.matmul.panel_width};
+    return {type.dtype, type.shape.sizes[0], type.shape.sizes[1], target.matmul.panel_width, kWeightStreams};
   }
 };
 

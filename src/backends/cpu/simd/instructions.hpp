@@ -13,10 +13,10 @@ namespace assay::cpu::ASSAY_TARGET {
 
 using Ints = hn::Vec<hn::RebindToSigned<Floats>>;
 
-// Makes the compiler forget what it knows of a value, at no cost.
+// Makes the compiler forget what it knows of a value, at no cost. Such calls also keep their order.
 template <typename Element>
 HWY_INLINE void conceal(const Element*& pointer) {
-  asm("" : "+r"(pointer));
+  asm volatile("" : "+r"(pointer));
 }
 
 template <typename AnyVector>

@@ -87,8 +87,9 @@ struct Sums {
     }
   }
 
-  // Whichever operand is smaller stays in registers while the other passes by.
-  HWY_INLINE void step(const float* rows, const std::byte* chunk, int64_t panel_stride, int k) {
+  // Whichever operand is smaller stays in registers while the other passes by. That can take every register, so
+  // each pass is fenced off: a load that the compiler moved ahead would spill a sum.
+  HWY_INLINE void step(const float*& rows, const std::byte*& chunk, int64_t panel_stride, int k) {
     const auto weights = [&](int v) ASSAY_INLINE {
       return Format::weights(chunk + v / kPanelVectors * panel_stride, k, v % kPanelVectors);
     };
@@ -104,12 +105,12 @@ struct Sums {
       const Vector passing = kHoldRows ? weights(j) : x(j);
       ASSAY_UNROLL
       for (int i = 0; i < kHeld; ++i) {
-        if constexpr (kHoldRows) {
-          sums[i][j] = Format::multiply_add(held[i], passing, sums[i][j]);
-        } else {
-          sums[j][i] = Format::multiply_add(passing, held[i], sums[j][i]);
-        }
+        Vector& sum = kHoldRows ? sums[i][j] : sums[j][i];
+        sum = Format::multiply_add(held[i], passing, sum);
+        conceal_vector(sum);
       }
+      conceal(rows);
+      conceal(chunk);
     }
   }
 
@@ -128,12 +129,14 @@ HWY_NOINLINE void multiply_panels(const PanelProduct& product, int64_t first) {
   constexpr int kChunkBytes = Layout::kSteps * Format::kStepBytes;
   constexpr int kPrefetches = std::max(kChunkBytes / kCacheLine, 1);
   const int64_t stride = product.panel_stride;
-  const int64_t prefetch_step = product.prefetch_step * std::min(kChunkBytes, kCacheLine) / kCacheLine;
+  const int64_t line_step = product.prefetch.step * std::min(kChunkBytes, kCacheLine) / kCacheLine;
+  const int64_t prefetch_step = product.prefetch.in_order ? line_step * kPanels : line_step;
+  const int64_t prefetch_stride = product.prefetch.in_order ? line_step : stride;
 
   for (; first + kPanels <= product.panel_count; first += kPanels) {
     const float* rows = product.rows;
     const std::byte* chunk = product.panels + first * stride;
-    const std::byte* ahead = chunk + product.prefetch_offset;
+    const std::byte* ahead = chunk + product.prefetch.offset;
     float* const out = product.out + first * kPanelWidth;
 
     Sums<Format, Layout, kRows, kPanels> sums;
@@ -142,20 +145,17 @@ HWY_NOINLINE void multiply_panels(const PanelProduct& product, int64_t first) {
       ASSAY_UNROLL
       for (int line = 0; line < kPrefetches; ++line, ahead += prefetch_step) {
         ASSAY_UNROLL
-        for (int panel = 0; panel < kPanels; ++panel) __builtin_prefetch(ahead + panel * stride, 0, 2);
+        for (int panel = 0; panel < kPanels; ++panel) __builtin_prefetch(ahead + panel * prefetch_stride);
       }
       ASSAY_UNROLL
-      for (int k = 0; k < Layout::kSteps; ++k) {
-        conceal(chunk);  // Reloading a pair of bf16 values is cheaper than the register that would keep it.
-        sums.step(rows, chunk, stride, k);
-      }
+      for (int k = 0; k < Layout::kSteps; ++k) sums.step(rows, chunk, stride, k);
       rows += Layout::advance(kRows);
       chunk += kChunkBytes;
     }
     sums.finish(out, product.out_stride);
   }
   if constexpr (kPanels > 1) {
-    if (first < product.panel_count) multiply_panels<Format, Layout, kRows, kPanels / 2>(product, first);
+    if (first < product.panel_count) multiply_panels<Format, Layout, kRows, kPanels - 1>(product, first);
   }
 }
 
@@ -172,7 +172,6 @@ void multiply(const PanelProduct& product) {
 const MatmulKernels kMatmulKernels = {
     .panel_width = kPanelWidth,
     .tile_rows = kTileRows,
-    .stream_panels = panels_beside(1),
     .multiply = {multiply<F32, Tiled>, multiply<F16, Tiled>, multiply<Bf16, Tiled>},
     .accumulate = {multiply<F32, Scores>, multiply<F16, Scores>},
 #if ASSAY_HAS_BF16_DOT

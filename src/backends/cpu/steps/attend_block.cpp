@@ -62,7 +62,8 @@ class Attender {
     }
   }
 
-  // Scores whole panels, since a score that no query sees is never used.
+  // Scores whole panels, since a score that no query sees is never used. A page's keys prefetch its values, and
+  // those the keys one block on.
   void score(KeyRange keys) const {
     const Panels& panels = layout_.keys;
     for_pages(keys, [&](int page, KeyRange slots) {
@@ -75,8 +76,7 @@ class Attender {
                                          .depth = Panels::padded(panels.depth),
                                          .out = block_.scores + page * kPageTokens + first * panels.width,
                                          .out_stride = kScoreStride,
-                                         .prefetch_offset = panels.bytes(),  // The page's values.
-                                         .prefetch_step = 64});
+                                         .prefetch = {.offset = panels.bytes(), .in_order = true}});
     });
   }
 
@@ -94,8 +94,7 @@ class Attender {
                                            .depth = slots.end - slots.begin,
                                            .out = partial(first_query).data,
                                            .out_stride = Partial::floats(width_),
-                                           .prefetch_offset = next_keys == nullptr ? 0 : next_keys - values,
-                                           .prefetch_step = 64});
+                                           .prefetch = {.offset = next_keys == nullptr ? 0 : next_keys - values, .in_order = true}});
     });
   }
 

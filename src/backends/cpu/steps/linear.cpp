@@ -3,6 +3,7 @@
 
 #include <fmt/core.h>
 
+#include <bit>
 #include <utility>
 
 #include "backends/cpu/steps/row_transforms.hpp"
@@ -10,12 +11,12 @@
 namespace assay::cpu {
 namespace {
 
-// The most outputs of a row that one task computes.
-constexpr int64_t kTaskColumns = 256;
+// The most outputs of a row that one task computes: a panel of each stream.
+constexpr int64_t kTaskColumns = kWeightStreams * 32;
 // Tiles in a task: enough to pay for fetching its panels, and few enough for threads to end together.
 constexpr int64_t kTaskTiles = 12;
 // How far ahead a kernel that is bound by memory prefetches each stream.
-constexpr int64_t kStreamAheadBytes = 512;
+constexpr int64_t kStreamAheadBytes = 256;
 
 struct Matrix {
   Value weight;
@@ -32,13 +33,12 @@ struct Branch {
   Value output;
 };
 
-// Some panels of one branch, for some tiles.
+// Some panels of one branch.
 struct Task {
-  const Branch* branch;
+  const Branch& branch;
   int64_t first_panel;
   int64_t panel_count;
-  int64_t first_tile;
-  int64_t end_tile;
+  int64_t group;  // The next task is this many panels on.
 };
 
 class LinearStep final : public Step {
@@ -58,12 +58,12 @@ class LinearStep final : public Step {
                                                     .residual = branch.residual,
                                                     .output = branch.output});
       if (branch.multiplier) added.multiplier = make_matrix(*branch.multiplier, setting);
+      panel_count_ += round_up(added.matrix.panels.count(), kWeightStreams);
       bytes_per_panel =
           std::max(bytes_per_panel, added.matrix.panels.panel_bytes() * (added.multiplier ? 2 : 1));
     }
-    // A task's panels and the next task's share the second-level cache with the passing tiles.
-    cached_panels_ = std::clamp<int64_t>(setting.l2_bytes / 4 / bytes_per_panel, 1,
-                                         kTaskColumns / setting.target.matmul.panel_width);
+    // A task's panels share the second-level cache with the passing tiles.
+    cached_panels_ = setting.l2_bytes / 2 / bytes_per_panel;
   }
 
   std::string kernel() const override {
@@ -88,27 +88,47 @@ class LinearStep final : public Step {
     frame.for_each(tiling.count(), tiling.rows(0) * depth_,
                    [&](int64_t tile, int thread) { fill_tile(frame, tiling, tile, frame.scratch(thread)); });
 
-    const int64_t group = tiling.count() == 1 ? frame.target.matmul.stream_panels : cached_panels_;
+    // With few rows there are few tasks, so each thread's share of the panels is cut to the panel, even in the
+    // middle of a group. Row blocks count fastest, so that a thread keeps its panels in cache from task to task.
+    const int64_t group = group_size(tiling);
     const int64_t row_blocks = divide_up(tiling.count(), kTaskTiles);
-    int64_t groups = 0;
-    for (const Branch& branch : branches_) groups += divide_up(branch.matrix.panels.count(), group);
-    // Row blocks count fastest, so a thread keeps its panels in cache from one task to the next.
-    frame.pool.run(groups * row_blocks, [&](int64_t index, int thread) {
-      const Branch* branch = branches_.data();
-      int64_t first_panel = index / row_blocks * group;
-      for (; first_panel >= branch->matrix.panels.count(); ++branch) {
-        first_panel -= round_up(branch->matrix.panels.count(), group);
-      }
+    const int64_t shares = row_blocks == 1 ? frame.pool.threads() : 1;
+    const int64_t groups = divide_up(panel_count_, shares * group) + (panel_count_ % (shares * group) == 0 ? 0 : 1);
+    frame.pool.run(shares * groups * row_blocks, [&](int64_t index, int thread) {
       const int64_t block = index % row_blocks;
-      const Task task{branch, first_panel, std::min(group, branch->matrix.panels.count() - first_panel),
-                      block * tiling.count() / row_blocks, (block + 1) * tiling.count() / row_blocks};
-      for (int64_t tile = task.first_tile; tile < task.end_tile; ++tile) {
+      const int64_t share = index / row_blocks / groups;
+      const int64_t share_begin = share * panel_count_ / shares;
+      const int64_t group_begin = round_down(share_begin, group) + index / row_blocks % groups * group;
+      const Task task = find_task(std::max(group_begin, share_begin),
+                                  std::min(group_begin + group, (share + 1) * panel_count_ / shares), group);
+      if (task.panel_count <= 0) return;
+      const int64_t end = (block + 1) * tiling.count() / row_blocks;
+      for (int64_t tile = block * tiling.count() / row_blocks; tile < end; ++tile) {
         compute(frame, task, tiling, tile, frame.scratch(thread));
       }
     });
   }
 
  private:
+  // Panels in a task. Tiles reuse them from cache, and the more tiles there are, the less a cold start matters.
+  int64_t group_size(const Tiling& tiling) const {
+    if (tiling.count() == 1) return kWeightStreams;
+    const int64_t most = std::clamp<int64_t>(std::min(cached_panels_, tiling.count() / 2), 1, kWeightStreams);
+    return static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(most)));
+  }
+
+  // Panels are numbered through all branches, each padded to whole streams. The task may be empty.
+  Task find_task(int64_t begin, int64_t end, int64_t group) const {
+    for (const Branch& branch : branches_) {
+      const int64_t count = branch.matrix.panels.count();
+      if (begin < count) return {branch, begin, std::min(end, count) - begin, group};
+      begin -= round_up(count, kWeightStreams);
+      end -= round_up(count, kWeightStreams);
+      if (begin < 0) break;
+    }
+    return {branches_[0], 0, 0, group};
+  }
+
   Matrix make_matrix(const fused::Projection& projection, const Setting& setting) {
     Matrix matrix{projection.weight, projection.bias, setting.panels_of(projection.weight)};
     if (!setting.graph[projection.weight].is<op::Parameter>()) {
@@ -160,23 +180,23 @@ class LinearStep final : public Step {
 
   Strided multiply(const Frame& frame, const Matrix& matrix, const Task& task, const Tiling& tiling,
                    int64_t tile, float* out) const {
-    const int64_t panel_bytes = matrix.panels.panel_bytes();
-    const std::byte* panels = matrix.scratch_offset ? frame.shared_scratch + *matrix.scratch_offset
-                                                    : frame.panels[matrix.weight.id];
+    const Panels& panels = matrix.panels;
+    const int64_t offset = panels.offset(task.first_panel);
+    const std::byte* packed =
+        matrix.scratch_offset ? frame.shared_scratch + *matrix.scratch_offset : frame.panels[matrix.weight.id];
     PanelProduct product{.rows = tile_data(frame, tiling, tile),
                          .row_count = tiling.rows(tile),
-                         .panels = panels + task.first_panel * panel_bytes,
-                         .panel_stride = panel_bytes,
+                         .panels = packed + offset,
+                         .panel_stride = panels.stream_bytes(),
                          .panel_count = task.panel_count,
                          .depth = tile_depth(),
                          .out = out,
                          .out_stride = kTaskColumns,
-                         .prefetch_offset = kStreamAheadBytes,
-                         .prefetch_step = 64};
-    if (tiling.count() > 1) {
-      // Each tile fetches its share of the next panels, so memory stays busy while these are reused.
-      product.prefetch_offset = task.panel_count * panel_bytes + tile * panel_bytes / tiling.count();
-      product.prefetch_step = divide_up(64, tiling.count());
+                         .prefetch = {.offset = kStreamAheadBytes}};
+    if (product.row_count > 3 || tiling.count() > 1) {
+      // Each tile fetches its share of the next task's panels, so memory stays busy while these are reused.
+      const int64_t next = panels.offset(task.first_panel + task.group) - offset;
+      product.prefetch = {.offset = next + tile * panels.panel_bytes() / tiling.count(), .step = divide_up(64, tiling.count())};
     }
     const MatmulKernels& kernels = frame.target.matmul;
     (bf16_pairs_ ? kernels.multiply_bf16_pairs
@@ -186,13 +206,19 @@ class LinearStep final : public Step {
 
   void compute(const Frame& frame, const Task& task, const Tiling& tiling, int64_t tile,
                float* scratch) const {
-    const Branch& branch = *task.branch;
+    const Branch& branch = task.branch;
     const Panels& panels = branch.matrix.panels;
     const int64_t column = task.first_panel * panels.width;
     const int64_t corner = tiling.first_row(tile) * panels.rows + column;
     const auto bias_of = [&](const Matrix& matrix) {
       return Strided{matrix.bias ? frame.floats(*matrix.bias) + column : nullptr};
     };
+    for (int64_t row = 0; row < tiling.rows(tile); ++row) {
+      for (int64_t at = 0; at < task.panel_count * panels.width; at += 16) {
+        __builtin_prefetch(frame.floats(branch.output) + corner + row * panels.rows + at, 1);
+        if (branch.residual) __builtin_prefetch(frame.floats(*branch.residual) + corner + row * panels.rows + at);
+      }
+    }
     Combination combination{.value = multiply(frame, branch.matrix, task, tiling, tile, scratch),
                             .bias = bias_of(branch.matrix),
                             .activation = branch.activation,
@@ -217,6 +243,7 @@ class LinearStep final : public Step {
   bool bf16_pairs_;
   std::vector<Branch> branches_;
   int64_t scratch_bytes_ = 0;
+  int64_t panel_count_ = 0;  // Of all branches.
   int64_t cached_panels_ = 0;
 };
 

@@ -72,6 +72,10 @@ std::vector<BatchLine> split_batch(std::string& bytes, std::string_view source) 
     if (text.starts_with(kByteOrderMark)) text.remove_prefix(kByteOrderMark.size());
     if (text.find_first_not_of(" \t") != std::string_view::npos) lines.push_back({number, text});
   }
+  if (lines.size() > 1 && (lines[0].text == "[" || lines[0].text == "{") && Json::accept(bytes)) {
+    fail("{}: found one JSON document over several lines. Give JSON Lines, with each request on one line.",
+         source);
+  }
   return lines;
 }
 

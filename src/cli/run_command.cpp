@@ -30,8 +30,8 @@ Prompt read_prompt(const RunOptions& options, Model& model) {
   if (options.prompt) return prompt_from_text(model, *options.prompt, style);
 
   std::string text = read_saved_text(options.file);
-  // A file's last line ends are not part of a message, but they are part of a text that is to be continued.
-  if (uses_template(model, style)) text.erase(text.find_last_not_of('\n') + 1);
+  // White space at a file's end is not part of a message, but it is part of a text that is to be continued.
+  if (uses_template(model, style)) text.erase(text.find_last_not_of(" \t\n") + 1);
   if (text.empty()) fail("{}: the prompt is empty.", input_name(options.file.value_or("-")));
   return prompt_from_text(model, text, style);
 }

@@ -35,7 +35,8 @@ std::string read_saved_text(const std::optional<std::filesystem::path>& file) {
   std::string text = decode_saved_text(read_input(path), input_name(path));
   size_t kept = 0;
   for (size_t i = 0; i < text.size(); ++i) {
-    if (text[i] != '\r' || text[i + 1] != '\n') text[kept++] = text[i];
+    if (text[i] == '\r' && text[i + 1] == '\n') continue;
+    text[kept++] = text[i] == '\r' ? '\n' : text[i];
   }
   text.resize(kept);
   return text;

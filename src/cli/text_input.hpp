@@ -24,7 +24,7 @@ void require_one_input(std::initializer_list<InputChoice> choices);
 std::string read_input(const std::filesystem::path& file);
 std::string input_name(const std::filesystem::path& file);
 
-// A file or else standard input, as UTF-8 with no byte-order mark and with LF for CRLF.
+// A file or else standard input, as UTF-8 with no byte-order mark and with LF for CRLF and CR.
 std::string read_saved_text(const std::optional<std::filesystem::path>& file);
 
 }  // namespace assay::cli

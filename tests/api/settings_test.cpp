@@ -1,0 +1,112 @@
+#include <string>
+#include <tuple>
+
+#include "api/batch_file.hpp"
+#include "api/policy.hpp"
+#include "engine/generation_defaults.hpp"
+#include "support/expect.hpp"
+#include "support/files.hpp"
+
+namespace assay {
+namespace {
+
+using test::refuses;
+using testing::ElementsAre;
+using testing::FieldsAre;
+
+GenerationDefaults defaults_of(const char* generation_config, const char* config = "{}") {
+  return read_generation_defaults(
+      ConfigFile::parse(config, "config.json"),
+      generation_config ? std::optional(ConfigFile::parse(generation_config, "generation_config.json"))
+                        : std::nullopt);
+}
+
+// Temperature, top-k, top-p and the penalty.
+std::tuple<double, int, double, double> sampling_of(const char* generation_config,
+                                                    const SamplingOverrides& overrides = {}) {
+  const SamplingSettings settings = resolve_sampling(defaults_of(generation_config), overrides);
+  return {settings.temperature, settings.top_k, settings.top_p, settings.repetition_penalty};
+}
+
+TEST(GenerationDefaults, WithoutDoSampleOnlyThePenaltyApplies) {
+  EXPECT_THAT(sampling_of(R"({"temperature": 0.6, "top_p": 0.9, "repetition_penalty": 1.1})"),
+              FieldsAre(0, 0, 1, 1.1));
+  EXPECT_THAT(sampling_of("{}", {.repetition_penalty = 1.2, .seed = 3}), FieldsAre(0, 0, 1, 1.2));
+}
+
+TEST(GenerationDefaults, GapsAreFilledAsTransformersFillsThem) {
+  EXPECT_THAT(sampling_of(R"({"do_sample": true})"), FieldsAre(1, 50, 1, 1));
+  EXPECT_THAT(sampling_of(R"({"do_sample": true, "top_k": -1, "top_p": 0.9})"), FieldsAre(1, 0, 0.9, 1));
+}
+
+TEST(GenerationDefaults, ASamplingFlagTurnsSamplingOn) {
+  EXPECT_THAT(sampling_of(R"({"temperature": 0.6})", {.top_k = 5}), FieldsAre(0.6, 5, 1, 1));
+  EXPECT_THAT(sampling_of(R"({"temperature": 0})", {.top_p = 0.5}), FieldsAre(1, 50, 0.5, 1));
+  EXPECT_THAT(sampling_of(R"({"do_sample": true})", {.temperature = 0}), FieldsAre(0, 0, 1, 1));
+}
+
+TEST(GenerationDefaults, ConfigJsonStandsIn) {
+  const char* config = R"({"eos_token_id": 2, "do_sample": true})";
+  EXPECT_THAT(defaults_of(R"({"eos_token_id": [1, 106]})", config).stop_tokens, ElementsAre(1, 106));
+  EXPECT_THAT(defaults_of("{}", config).stop_tokens, ElementsAre(2));
+  EXPECT_FALSE(defaults_of("{}", config).samples);
+  EXPECT_TRUE(defaults_of(nullptr, config).samples);
+}
+
+TEST(GenerationDefaults, WhatIsNotImplementedIsMentioned) {
+  EXPECT_THAT(defaults_of(R"({"num_beams": 4, "typical_p": 1.0, "bad_words_ids": null})").notices,
+              ElementsAre(testing::HasSubstr("num_beams")));
+}
+
+TEST(GenerationDefaults, ABadValueIsRefusedWithItsSource) {
+  EXPECT_TRUE(refuses([] { sampling_of(R"({"do_sample": true, "top_p": 2})"); },
+                      {"generation_config.json", "top_p"}));
+  EXPECT_TRUE(refuses([] { sampling_of("{}", {.temperature = 0, .top_p = 2}); }, {"top_p"}));
+}
+
+Policy policy_from(std::string_view file, PolicyOptions flags = {}) {
+  const test::TempFolder folder;
+  flags.file = folder.write("policy.json", file);
+  return resolve_policy(flags);
+}
+
+TEST(Policy, AutoIsSettled) {
+  EXPECT_THAT(
+      resolve_policy(
+          {.weights = "stored,head=stored", .activations = "auto", .head = "auto", .speculate = "auto"}),
+      FieldsAre("stored", DType::f32, DType::f16, "full", "off"));
+}
+
+TEST(Policy, FlagsOverrideTheFile) {
+  const Policy policy =
+      policy_from("\xEF\xBB\xBF{\"kv\": \"q8\",\r\n\"activations\": \"bf16\"}", {.kv = "f32"});
+  EXPECT_EQ(policy.kv, DType::f32);
+  EXPECT_EQ(policy.activations, DType::bf16);
+}
+
+TEST(Policy, WhatIsUnknownOrLackingIsRefusedByName) {
+  EXPECT_TRUE(
+      refuses([] { policy_from(R"({"kv": "q8"})"); }, {"policy.json: kv", "q8", "this build", "f16 or f32"}));
+  EXPECT_TRUE(refuses([] { policy_from(R"({"kv": "f64"})"); }, {"f64", "not a known value"}));
+  EXPECT_TRUE(refuses([] { policy_from(R"({"kv": 16})"); }, {"kv", "a string"}));
+  EXPECT_TRUE(refuses([] { policy_from(R"({"threads": "2"})"); }, {"unknown key", "threads"}));
+  EXPECT_TRUE(refuses([] { policy_from("[]"); }, {"policy.json", "an object"}));
+  EXPECT_TRUE(refuses([] { resolve_policy({.weights = "stored,norm=stored"}); },
+                      {"--weights", "norm", "not a role"}));
+  EXPECT_TRUE(refuses([] { resolve_policy({.weights = "stored,attn_out=q8"}); }, {"q8", "this build"}));
+  EXPECT_TRUE(refuses([] { resolve_policy({.speculate = "owner/draft"}); }, {"--speculate", "owner/draft"}));
+}
+
+TEST(BatchFile, LinesKeepTheirNumbersWhateverEndsThem) {
+  std::string bytes = "\xEF\xBB\xBF{1}\r\n\r\n \t\n{\xFF}\r\xEF\xBB\xBF{5}";
+  EXPECT_THAT(split_batch(bytes, "batch"),
+              ElementsAre(FieldsAre(1, "{1}"), FieldsAre(4, "{\xFF}"), FieldsAre(5, "{5}")));
+}
+
+TEST(BatchFile, AnIndentedListIsRefusedWhole) {
+  std::string bytes = "[\n  {\"prompt\": \"a\"},\n  {\"prompt\": \"b\"}\n]\n";
+  EXPECT_TRUE(refuses([&] { split_batch(bytes, "list.json"); }, {"list.json", "JSON Lines"}));
+}
+
+}  // namespace
+}  // namespace assay

@@ -39,12 +39,24 @@ size_t checked_thread_count(int threads) {
 
 }  // namespace
 
+bool Streams::prefetch_line() {
+  constexpr int64_t kLineBytes = 64;
+  if (bytes <= 0) return false;
+  for (int64_t stream = 0; stream < count; ++stream) __builtin_prefetch(first + stream * stride, 0, 2);
+  first += kLineBytes;
+  bytes -= kLineBytes;
+  return true;
+}
+
 void ThreadPool::Signal::raise() {
   value_.fetch_add(1);
   if (sleepers_.load() > 0) value_.notify_all();
 }
 
-void ThreadPool::Signal::wait_while(uint32_t seen) {
+void ThreadPool::Signal::wait_while(uint32_t seen, Streams& expected) {
+  while (expected.prefetch_line()) {
+    if (value() != seen) return;
+  }
   // The gaps inside a decode step take microseconds. The gap between steps is longer, and yielding through it
   // lets another process have the core without the cost of a sleep when none wants it.
   constexpr int kSpins = 512;
@@ -95,7 +107,7 @@ void ThreadPool::run(int64_t count, Task task) {
     shares_[thread].range.store(boundary(thread) << 32 | boundary(thread + 1), std::memory_order_release);
   }
   started_.raise();
-  if (!work(0)) finished_.wait_while(jobs_finished);
+  if (!work(0)) finished_.wait_while(jobs_finished, shares_[0].expected);
 
   if (failed_.load(std::memory_order_relaxed)) {
     failed_.store(false, std::memory_order_relaxed);
@@ -108,7 +120,7 @@ void ThreadPool::serve(int thread) {
     const uint32_t jobs_started = started_.value();
     if (stopping_) return;
     if (work(thread)) finished_.raise();
-    started_.wait_while(jobs_started);
+    started_.wait_while(jobs_started, shares_[thread].expected);
   }
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <cstddef>
 #include <cstdint>
 #include <exception>
 #include <thread>
@@ -9,6 +10,17 @@
 #include "base/function_ref.hpp"
 
 namespace assay {
+
+// Memory that a thread will read next: `count` streams of `bytes` each, `stride` apart. Any address will do.
+struct Streams {
+  const std::byte* first = nullptr;
+  int64_t stride = 0;
+  int64_t count = 0;
+  int64_t bytes = 0;
+
+  // Prefetches and drops the next line of each stream, if one is left.
+  bool prefetch_line();
+};
 
 // Runs numbered tasks on a fixed set of threads, the caller's among them.
 //
@@ -31,12 +43,16 @@ class ThreadPool {
   // yet begun are dropped and the exception is thrown here. One job runs at a time.
   void run(int64_t count, Task task);
 
+  // For a task to call with its own thread, which then fetches these instead of idling between jobs.
+  void expect(int thread, const Streams& streams) { shares_[thread].expected = streams; }
+
  private:
   static constexpr size_t kCacheLine = 128;  // Some processors fetch lines in pairs.
 
-  // The tasks [begin, end) that a thread has left, as begin << 32 | end.
-  struct alignas(kCacheLine) Share {
-    std::atomic<uint64_t> range{0};
+  struct Share {
+    // The tasks [begin, end) that a thread has left, as begin << 32 | end.
+    alignas(kCacheLine) std::atomic<uint64_t> range{0};
+    alignas(kCacheLine) Streams expected;
   };
 
   // A counter that threads can wait on.
@@ -44,7 +60,7 @@ class ThreadPool {
    public:
     uint32_t value() const { return value_.load(); }
     void raise();
-    void wait_while(uint32_t seen);
+    void wait_while(uint32_t seen, Streams& expected);
 
    private:
     std::atomic<uint32_t> value_{0};

@@ -20,8 +20,8 @@ inline constexpr int kScoreStride = kBlockKeys + 16;
 // partial results then fold in halves.
 inline constexpr int kReductionLanes = 16;
 
-// What a kernel prefetches as it reads a panel: from `offset` bytes past the panel's start, it moves on by `step`
-// bytes for every 64 that it reads. Any address will do.
+// What a kernel prefetches as it reads a panel: from `offset` bytes past the panel's start, it moves on by
+// `step` bytes for every 64 that it reads. Any address will do.
 struct Prefetch {
   int64_t offset = 0;
   int64_t step = 64;
@@ -47,8 +47,8 @@ struct PanelProduct {
 using Multiply = void (*)(const PanelProduct&);
 
 struct MatmulKernels {
-  int panel_width;    // 16 or 32 outputs.
-  int tile_rows;      // Rows that one call can take.
+  int panel_width;  // 16 or 32 outputs.
+  int tile_rows;    // Rows that one call can take.
   // By the panels' dtype. `rows` is a tile (see panels.hpp), and depth a multiple of kDepthChunk.
   std::array<Multiply, 3> multiply;
   // By the panels' dtype, f32 or f16. Rows are kScoreStride apart, and each chain continues from `out`.

@@ -17,8 +17,9 @@ struct Panels {
   int64_t rows = 0;
   int64_t depth = 0;
   int64_t width = 0;
-  // Panels are dealt in turn to this many stretches of memory. A kernel that reads neighbouring panels side by side
-  // then follows long streams, which the processor's prefetcher serves a tenth faster than short ones.
+  // Panels are dealt in turn to this many stretches of memory. A kernel that reads neighbouring panels side
+  // by side then follows long streams, which the processor's prefetcher serves a tenth faster than short
+  // ones.
   int64_t streams = 1;
 
   // Leaves bf16 with whole chunks of pairs too.
@@ -28,7 +29,9 @@ struct Panels {
   int64_t panel_bytes() const { return padded(depth) * width * size_of(dtype); }
   int64_t stream_bytes() const { return divide_up(count(), streams) * panel_bytes(); }
   int64_t bytes() const { return streams * stream_bytes(); }
-  int64_t offset(int64_t index) const { return index % streams * stream_bytes() + index / streams * panel_bytes(); }
+  int64_t offset(int64_t index) const {
+    return index % streams * stream_bytes() + index / streams * panel_bytes();
+  }
 
   // Packs panel `index` into `packed`, the start of all panels. `in` holds that panel's rows, as they are
   // stored.

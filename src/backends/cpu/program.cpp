@@ -33,6 +33,10 @@ class CpuProgram final : public Program {
       (slot.panels ? frame_.panels : frame_.addresses)[slot.parameter.id] = weights_.data() + slot.offset;
     }
     for (const Launch& launch : plan_.launches) row_symbols_.push_back(row_symbol(graph_, launch));
+    next_streaming_.resize(plan_.steps.size());
+    for (int64_t i = std::ssize(plan_.steps) - 1; i > 0; --i) {
+      next_streaming_[i - 1] = plan_.steps[i]->streams_weights() ? plan_.steps[i].get() : next_streaming_[i];
+    }
     load_weights(graph_, plan_.weights, device_->pool, weights_.data());
   }
 
@@ -53,6 +57,7 @@ class CpuProgram final : public Program {
     for (size_t i = 0; i < plan_.steps.size(); ++i) {
       if (row_symbols_[i] && extents[*row_symbols_[i]] == 0) continue;
       if (observer != nullptr) observer->before(plan_.launches[i]);
+      frame_.next_streaming = next_streaming_[i];
       plan_.steps[i]->run(frame_);
       if (observer == nullptr) continue;
       observed_ = &plan_.launches[i];
@@ -112,6 +117,7 @@ class CpuProgram final : public Program {
   Region arena_;
   std::vector<Region> pages_;                       // By group.
   std::vector<std::optional<Symbol>> row_symbols_;  // By launch.
+  std::vector<const Step*> next_streaming_;         // By launch.
   Frame frame_;
   const MemoryPlan* placement_ = nullptr;
   const Launch* observed_ = nullptr;

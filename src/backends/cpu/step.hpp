@@ -16,6 +16,8 @@ namespace assay::cpu {
 inline constexpr int64_t kAlignment = 64;
 inline constexpr int64_t kWeightStreams = 4;
 
+class Step;
+
 // What a step sees of the run in progress.
 struct Frame {
   const Target& target;
@@ -28,6 +30,7 @@ struct Frame {
   std::byte* shared_scratch = nullptr;
   std::byte* thread_scratches = nullptr;
   int64_t thread_scratch_bytes = 0;
+  const Step* next_streaming = nullptr;  // The next step that streams weights.
 
   float* floats(Value value) const { return reinterpret_cast<float*>(addresses[value.id]); }
   const float* floats(const std::optional<Value>& value) const { return value ? floats(*value) : nullptr; }
@@ -89,6 +92,10 @@ class Step {
   virtual std::string kernel() const = 0;
   virtual Needs needs(const Setting& /*setting*/) const { return {}; }
   virtual void run(const Frame& frame) const = 0;
+
+  virtual bool streams_weights() const { return false; }
+  // The weights that a thread will start on.
+  virtual Streams first_weights(const Frame& /*frame*/, int /*thread*/) const { return {}; }
 };
 
 // One file in steps/ for each form of launch.

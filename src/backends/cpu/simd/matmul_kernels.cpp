@@ -87,8 +87,8 @@ struct Sums {
     }
   }
 
-  // Whichever operand is smaller stays in registers while the other passes by. That can take every register, so
-  // each pass is fenced off: a load that the compiler moved ahead would spill a sum.
+  // Whichever operand is smaller stays in registers while the other passes by. That can take every register,
+  // so each pass is fenced off: a load that the compiler moved ahead would spill a sum.
   HWY_INLINE void step(const float*& rows, const std::byte*& chunk, int64_t panel_stride, int k) {
     const auto weights = [&](int v) ASSAY_INLINE {
       return Format::weights(chunk + v / kPanelVectors * panel_stride, k, v % kPanelVectors);
@@ -146,6 +146,7 @@ HWY_NOINLINE void multiply_panels(const PanelProduct& product, int64_t first) {
       for (int line = 0; line < kPrefetches; ++line, ahead += prefetch_step) {
         ASSAY_UNROLL
         for (int panel = 0; panel < kPanels; ++panel) __builtin_prefetch(ahead + panel * prefetch_stride);
+        conceal(ahead);
       }
       ASSAY_UNROLL
       for (int k = 0; k < Layout::kSteps; ++k) sums.step(rows, chunk, stride, k);

@@ -62,8 +62,8 @@ class Attender {
     }
   }
 
-  // Scores whole panels, since a score that no query sees is never used. A page's keys prefetch its values, and
-  // those the keys one block on.
+  // Scores whole panels, since a score that no query sees is never used. A page's keys prefetch its values,
+  // and those the keys one block on.
   void score(KeyRange keys) const {
     const Panels& panels = layout_.keys;
     for_pages(keys, [&](int page, KeyRange slots) {
@@ -86,15 +86,16 @@ class Attender {
       const std::byte* values =
           block_.pages[page] + layout_.keys.bytes() + slots.begin * panels.width * size_of(panels.dtype);
       const std::byte* next_keys = block_.pages[kBlockPages + page];
-      target_.matmul.accumulate[format()]({.rows = scores(first_query) + page * kPageTokens + slots.begin,
-                                           .row_count = count,
-                                           .panels = values,
-                                           .panel_stride = panels.panel_bytes(),
-                                           .panel_count = panels.count(),
-                                           .depth = slots.end - slots.begin,
-                                           .out = partial(first_query).data,
-                                           .out_stride = Partial::floats(width_),
-                                           .prefetch = {.offset = next_keys == nullptr ? 0 : next_keys - values, .in_order = true}});
+      target_.matmul.accumulate[format()](
+          {.rows = scores(first_query) + page * kPageTokens + slots.begin,
+           .row_count = count,
+           .panels = values,
+           .panel_stride = panels.panel_bytes(),
+           .panel_count = panels.count(),
+           .depth = slots.end - slots.begin,
+           .out = partial(first_query).data,
+           .out_stride = Partial::floats(width_),
+           .prefetch = {.offset = next_keys == nullptr ? 0 : next_keys - values, .in_order = true}});
     });
   }
 

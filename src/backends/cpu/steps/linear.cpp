@@ -88,12 +88,14 @@ class LinearStep final : public Step {
     frame.for_each(tiling.count(), tiling.rows(0) * depth_,
                    [&](int64_t tile, int thread) { fill_tile(frame, tiling, tile, frame.scratch(thread)); });
 
-    // With few rows there are few tasks, so each thread's share of the panels is cut to the panel, even in the
-    // middle of a group. Row blocks count fastest, so that a thread keeps its panels in cache from task to task.
+    // With few rows there are few tasks, so each thread's share of the panels is cut to the panel, even in
+    // the middle of a group. Row blocks count fastest, so that a thread keeps its panels in cache from task
+    // to task.
     const int64_t group = group_size(tiling);
     const int64_t row_blocks = divide_up(tiling.count(), kTaskTiles);
     const int64_t shares = row_blocks == 1 ? frame.pool.threads() : 1;
-    const int64_t groups = divide_up(panel_count_, shares * group) + (panel_count_ % (shares * group) == 0 ? 0 : 1);
+    const int64_t groups =
+        divide_up(panel_count_, shares * group) + (panel_count_ % (shares * group) == 0 ? 0 : 1);
     frame.pool.run(shares * groups * row_blocks, [&](int64_t index, int thread) {
       const int64_t block = index % row_blocks;
       const int64_t share = index / row_blocks / groups;
@@ -101,6 +103,9 @@ class LinearStep final : public Step {
       const int64_t group_begin = round_down(share_begin, group) + index / row_blocks % groups * group;
       const Task task = find_task(std::max(group_begin, share_begin),
                                   std::min(group_begin + group, (share + 1) * panel_count_ / shares), group);
+      if (index == share * groups && row_blocks == 1 && frame.next_streaming != nullptr) {
+        frame.pool.expect(thread, frame.next_streaming->first_weights(frame, thread));
+      }
       if (task.panel_count <= 0) return;
       const int64_t end = (block + 1) * tiling.count() / row_blocks;
       for (int64_t tile = block * tiling.count() / row_blocks; tile < end; ++tile) {
@@ -109,8 +114,22 @@ class LinearStep final : public Step {
     });
   }
 
+  bool streams_weights() const override { return !branches_[0].matrix.scratch_offset; }
+
+  Streams first_weights(const Frame& frame, int thread) const override {
+    const int64_t first = thread * panel_count_ / frame.pool.threads();
+    const Task task = find_task(first, first + 1, 1);
+    const Matrix& matrix = task.branch.matrix;
+    if (matrix.scratch_offset) return {};
+    return {
+        frame.panels[matrix.weight.id] + matrix.panels.offset(round_down(task.first_panel, kWeightStreams)),
+        matrix.panels.stream_bytes(), kWeightStreams,
+        std::min(matrix.panels.stream_bytes(), int64_t{48} << 10)};
+  }
+
  private:
-  // Panels in a task. Tiles reuse them from cache, and the more tiles there are, the less a cold start matters.
+  // Panels in a task. Tiles reuse them from cache, and the more tiles there are, the less a cold start
+  // matters.
   int64_t group_size(const Tiling& tiling) const {
     if (tiling.count() == 1) return kWeightStreams;
     const int64_t most = std::clamp<int64_t>(std::min(cached_panels_, tiling.count() / 2), 1, kWeightStreams);
@@ -182,8 +201,8 @@ class LinearStep final : public Step {
                    int64_t tile, float* out) const {
     const Panels& panels = matrix.panels;
     const int64_t offset = panels.offset(task.first_panel);
-    const std::byte* packed =
-        matrix.scratch_offset ? frame.shared_scratch + *matrix.scratch_offset : frame.panels[matrix.weight.id];
+    const std::byte* packed = matrix.scratch_offset ? frame.shared_scratch + *matrix.scratch_offset
+                                                    : frame.panels[matrix.weight.id];
     PanelProduct product{.rows = tile_data(frame, tiling, tile),
                          .row_count = tiling.rows(tile),
                          .panels = packed + offset,
@@ -196,7 +215,8 @@ class LinearStep final : public Step {
     if (product.row_count > 3 || tiling.count() > 1) {
       // Each tile fetches its share of the next task's panels, so memory stays busy while these are reused.
       const int64_t next = panels.offset(task.first_panel + task.group) - offset;
-      product.prefetch = {.offset = next + tile * panels.panel_bytes() / tiling.count(), .step = divide_up(64, tiling.count())};
+      product.prefetch = {.offset = next + tile * panels.panel_bytes() / tiling.count(),
+                          .step = divide_up(64, tiling.count())};
     }
     const MatmulKernels& kernels = frame.target.matmul;
     (bf16_pairs_ ? kernels.multiply_bf16_pairs
@@ -216,7 +236,8 @@ class LinearStep final : public Step {
     for (int64_t row = 0; row < tiling.rows(tile); ++row) {
       for (int64_t at = 0; at < task.panel_count * panels.width; at += 16) {
         __builtin_prefetch(frame.floats(branch.output) + corner + row * panels.rows + at, 1);
-        if (branch.residual) __builtin_prefetch(frame.floats(*branch.residual) + corner + row * panels.rows + at);
+        if (branch.residual)
+          __builtin_prefetch(frame.floats(*branch.residual) + corner + row * panels.rows + at);
       }
     }
     Combination combination{.value = multiply(frame, branch.matrix, task, tiling, tile, scratch),

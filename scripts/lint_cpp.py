@@ -14,7 +14,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 PASSED = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "assay" / "lint"
 FORMAT = "clang-format-19"
-TIDY = "clang-tidy-19"
+TIDY = "clang-tidy-22"  # Older versions also walk the system headers, and take several times as long.
 
 
 @dataclass(frozen=True)

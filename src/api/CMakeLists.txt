@@ -1,9 +1,5 @@
-target_sources(assay_base PRIVATE ../base/interrupt.cpp ../base/terminal.cpp)
-
 assay_library(api
   SOURCES
-    ../engine/generation_defaults.cpp
-    ../engine/reply_text.cpp
     batch_file.cpp
     compute.cpp
     conversation.cpp
@@ -17,6 +13,6 @@ assay_library(api
     reply.cpp
     score.cpp
     version.cpp
-  PUBLIC assay_chat assay_engine assay_hub assay_tokenizer
+  PUBLIC assay_chat assay_engine assay_hub assay_reply_text assay_tokenizer
   PRIVATE assay_cpu assay_reference)
 set_source_files_properties(version.cpp PROPERTIES COMPILE_DEFINITIONS ASSAY_VERSION="${PROJECT_VERSION}")

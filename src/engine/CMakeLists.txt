@@ -3,6 +3,7 @@ assay_library(engine
     batch_runner.cpp
     budget.cpp
     engine.cpp
+    generation_defaults.cpp
     kv_cache.cpp
     logit_row.cpp
     non_finite.cpp
@@ -14,3 +15,6 @@ assay_library(engine
     sequence.cpp
     sequence_kv.cpp
   PUBLIC assay_models)
+
+# Apart, so that the engine itself needs no tokenizer.
+assay_library(reply_text SOURCES reply_text.cpp PUBLIC assay_tokenizer)

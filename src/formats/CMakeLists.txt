@@ -8,13 +8,6 @@ assay_library(formats
     weight_files.cpp
   PUBLIC assay_base)
 
-target_sources(assay_base PRIVATE ../base/file_lock.cpp ../base/output_file.cpp)
-
-# A cross build seldom has libcurl and OpenSSL for its target, and the kernels' tests need neither.
-if(CMAKE_CROSSCOMPILING)
-  return()
-endif()
-
 find_package(CURL 7.87 REQUIRED)
 find_package(OpenSSL REQUIRED COMPONENTS Crypto GLOBAL)
 

@@ -11,8 +11,14 @@
 // allocate nothing, need no alignment, and give the same bits on every target unless they say otherwise.
 namespace assay::cpu {
 
+inline constexpr int kCacheLine = 64;
+inline constexpr int kMaxPanelWidth = 32;
+inline constexpr int kMaxTileRows = 12;
 // Packed operands hold k in chunks of this many values, the last one filled with zeros.
 inline constexpr int kDepthChunk = 4;
+// A matmul adds up chains of this many FMAs. One long chain would round every later term at the size of an
+// early outlier, which costs GPT-2 a digit of its logits.
+inline constexpr int kChainLength = 128;
 // Attention takes keys in blocks of this many, fixed by position.
 inline constexpr int kBlockKeys = 256;
 inline constexpr int kScoreStride = kBlockKeys + 16;
@@ -21,18 +27,20 @@ inline constexpr int kScoreStride = kBlockKeys + 16;
 inline constexpr int kReductionLanes = 16;
 
 // What a kernel prefetches as it reads a panel: from `offset` bytes past the panel's start, it moves on by
-// `step` bytes for every 64 that it reads. Any address will do.
+// `step` bytes for every cache line that it reads. Any address will do.
 struct Prefetch {
   int64_t offset = 0;
-  int64_t step = 64;
+  int64_t step = kCacheLine;
   // Panels that are read side by side are prefetched as one stream. For those that are short and adjacent.
   bool in_order = false;
 };
 
 // out[r, n] = sum over k of rows[r, k] * panel(n / width)[k, n % width].
 //
-// Order: one chain of f32 FMAs for each output, in rising k. Lanes run across outputs, so the bits depend on
-//        neither the row count nor the panel width.
+// Order: for each output, chains of kChainLength f32 FMAs in rising k, each from zero, and their results
+// added in
+//        that order. Lanes run across outputs, so the bits depend on neither the row count nor the panel
+//        width.
 struct PanelProduct {
   const float* rows = nullptr;
   int row_count = 0;  // From 1 to tile_rows.
@@ -51,7 +59,7 @@ struct MatmulKernels {
   int tile_rows;    // Rows that one call can take.
   // By the panels' dtype. `rows` is a tile (see panels.hpp), and depth a multiple of kDepthChunk.
   std::array<Multiply, 3> multiply;
-  // By the panels' dtype, f32 or f16. Rows are kScoreStride apart, and each chain continues from `out`.
+  // By the panels' dtype, f32 or f16. Rows are kScoreStride apart, and one chain continues from `out`.
   std::array<Multiply, 2> accumulate;
   // As `multiply` on bf16 panels, with the processor's bf16 dot product and so with bits of its own. Each
   // element of the tile is a pair of bf16 values, and depth counts pairs. Null on targets that never have the

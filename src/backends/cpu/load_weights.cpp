@@ -17,7 +17,8 @@ std::vector<Piece> cut_into_pieces(const Graph& graph, std::span<const WeightSlo
   for (const WeightSlot& slot : slots) {
     const TensorSource& tensor = *graph[slot.parameter].as<op::Parameter>().tensor;
     const int64_t row_bytes = tensor.columns() * size_of(tensor.dtype());
-    const int64_t step = round_up(divide_up(kPieceBytes, row_bytes), slot.panels ? slot.panels->width : 1);
+    const int64_t step =
+        round_up(divide_up(kPieceBytes, row_bytes), slot.packing ? slot.packing->panels.width : 1);
     for (int64_t row = 0; row < tensor.rows(); row += step) {
       pieces.push_back(
           {&slot,
@@ -35,9 +36,10 @@ void load_piece(const Piece& piece, std::vector<std::byte>& buffer, std::byte* m
   piece.tensor->read(block, buffer.data());
 
   std::byte* const out = memory + piece.slot->offset;
-  if (const std::optional<Panels>& panels = piece.slot->panels) {
-    for (int64_t row = 0; row < block.rows; row += panels->width) {
-      panels->pack((block.row + row) / panels->width, buffer.data() + row * row_bytes, out);
+  if (const std::optional<PackedWeight>& packing = piece.slot->packing) {
+    const int64_t width = packing->panels.width;
+    for (int64_t row = 0; row < block.rows; row += width) {
+      packing->pack((block.row + row) / width, buffer.data() + row * row_bytes, out);
     }
   } else {
     float* const first = reinterpret_cast<float*>(out) + block.row * block.columns;

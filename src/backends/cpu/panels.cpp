@@ -40,18 +40,21 @@ void transpose(const std::byte* in, int64_t row_bytes, int64_t rows, int64_t wid
 
 }  // namespace
 
-void Panels::pack(int64_t index, const std::byte* in, std::byte* packed) const {
-  std::byte* const panel = packed + offset(index);
-  const int64_t filled = std::min(width, rows - index * width);
-  if (filled < width || depth < padded(depth)) std::memset(panel, 0, panel_bytes());
-  (unit_bytes(dtype) == 2 ? transpose<uint16_t> : transpose<uint32_t>)(in, depth * size_of(dtype), filled,
-                                                                       width, panel);
+void PackedWeight::pack(int64_t panel, const std::byte* in, std::byte* packed) const {
+  std::byte* const out = packed + offset(panel);
+  const int64_t filled = std::min(panels.width, panels.rows - panel * panels.width);
+  if (filled < panels.width || panels.depth < Panels::padded(panels.depth))
+    std::memset(out, 0, panels.panel_bytes);
+  const auto move_units = unit_bytes(panels.dtype) == 2 ? transpose<uint16_t> : transpose<uint32_t>;
+  move_units(in, panels.depth * size_of(panels.dtype), filled, panels.width, out);
 }
 
-void Panels::unpack_row(const std::byte* packed, int64_t row, float* out) const {
+void PackedWeight::unpack_row(const std::byte* packed, int64_t row, float* out) const {
+  const DType dtype = panels.dtype;
+  const int64_t width = panels.width;
   const std::byte* const first = packed + offset(row / width) + row % width * unit_bytes(dtype);
   const auto* halves = reinterpret_cast<const uint16_t*>(first);
-  for (int64_t k = 0; k < depth; ++k) {
+  for (int64_t k = 0; k < panels.depth; ++k) {
     out[k] = dtype == DType::bf16  ? bf16_to_float(halves[(k & ~1) * width + (k & 1)])
              : dtype == DType::f16 ? f16_to_float(halves[k * width])
                                    : reinterpret_cast<const float*>(first)[k * width];

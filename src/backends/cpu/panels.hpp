@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 
@@ -13,29 +14,43 @@ namespace assay::cpu {
 // that bf16 is [k / 2][row][2]: a lane then widens with one shift or mask, and suits the bf16 dot product as
 // it is. Rows and depth are padded with zeros.
 struct Panels {
-  DType dtype = DType::f32;
-  int64_t rows = 0;
-  int64_t depth = 0;
-  int64_t width = 0;
-  // Panels are dealt in turn to this many stretches of memory. A kernel that reads neighbouring panels side
-  // by side then follows long streams, which the processor's prefetcher serves a tenth faster than short
-  // ones.
-  int64_t streams = 1;
+  DType dtype;
+  int64_t rows;
+  int64_t depth;
+  int64_t width;
+  int64_t count;
+  int64_t panel_bytes;
 
   // Leaves bf16 with whole chunks of pairs too.
   static constexpr int64_t padded(int64_t depth) { return round_up(depth, 2 * kDepthChunk); }
 
-  int64_t count() const { return divide_up(rows, width); }
-  int64_t panel_bytes() const { return padded(depth) * width * size_of(dtype); }
-  int64_t stream_bytes() const { return divide_up(count(), streams) * panel_bytes(); }
-  int64_t bytes() const { return streams * stream_bytes(); }
-  int64_t offset(int64_t index) const {
-    return index % streams * stream_bytes() + index / streams * panel_bytes();
+  Panels(DType type, int64_t row_count, int64_t row_length, int64_t panel_width)
+      : dtype(type),
+        rows(row_count),
+        depth(row_length),
+        width(panel_width),
+        count(divide_up(rows, width)),
+        panel_bytes(padded(depth) * width * size_of(dtype)) {}
+
+  int64_t bytes() const { return count * panel_bytes; }
+};
+
+// Where a weight's panels lie: dealt in turn to four stretches of memory. A kernel that reads neighbouring
+// panels side by side then follows long streams, which the processor's prefetcher serves a tenth faster than
+// short ones.
+struct PackedWeight {
+  static constexpr int64_t kStreams = 4;
+
+  Panels panels;
+
+  int64_t stream_bytes() const { return divide_up(panels.count, kStreams) * panels.panel_bytes; }
+  int64_t bytes() const { return kStreams * stream_bytes(); }
+  int64_t offset(int64_t panel) const {
+    return panel % kStreams * stream_bytes() + panel / kStreams * panels.panel_bytes;
   }
 
-  // Packs panel `index` into `packed`, the start of all panels. `in` holds that panel's rows, as they are
-  // stored.
-  void pack(int64_t index, const std::byte* in, std::byte* packed) const;
+  // `packed` is the start of the whole weight. `in` holds the panel's rows, as they are stored.
+  void pack(int64_t panel, const std::byte* in, std::byte* packed) const;
   void unpack_row(const std::byte* packed, int64_t row, float* out) const;
 };
 
@@ -43,15 +58,17 @@ struct Panels {
 // one stream. Tiles are as even as they can be: 8 rows make two of 4, where 6 and 2 would leave pipes idle.
 class Tiling {
  public:
-  Tiling(int64_t rows, int most_rows) : rows_(rows), count_(divide_up(rows, most_rows)) {}
+  Tiling(int64_t rows, int most_rows)
+      : count_(divide_up(rows, most_rows)), short_rows_(rows / count_), tall_tiles_(rows % count_) {}
 
   int64_t count() const { return count_; }
-  int64_t first_row(int64_t tile) const { return tile * rows_ / count_; }
-  int rows(int64_t tile) const { return static_cast<int>(first_row(tile + 1) - first_row(tile)); }
+  int64_t first_row(int64_t tile) const { return tile * short_rows_ + std::min(tile, tall_tiles_); }
+  int rows(int64_t tile) const { return static_cast<int>(short_rows_ + (tile < tall_tiles_ ? 1 : 0)); }
 
  private:
-  int64_t rows_;
   int64_t count_;
+  int64_t short_rows_;
+  int64_t tall_tiles_;  // The first tiles have one row more.
 };
 
 // One row's place in a tile.

@@ -32,11 +32,10 @@ Plan::Plan(const Graph& graph, const Extents& most, const Device& device)
   std::set<std::pair<Value, bool>> placed;
   const auto place = [&](Value parameter, bool as_panels) {
     if (!placed.emplace(parameter, as_panels).second) return;
-    const std::optional<Panels> panels =
-        as_panels ? std::optional(setting.panels_of(parameter)) : std::nullopt;
+    const auto packing = as_panels ? std::optional(setting.packing_of(parameter)) : std::nullopt;
     const int64_t bytes =
-        panels ? panels->bytes() : graph.shape(parameter).elements({}) * size_of(DType::f32);
-    weights.push_back({parameter, panels, append(weight_bytes, bytes)});
+        packing ? packing->bytes() : graph.shape(parameter).elements({}) * size_of(DType::f32);
+    weights.push_back({parameter, packing, append(weight_bytes, bytes)});
   };
 
   int64_t shared_scratch_bytes = 0;

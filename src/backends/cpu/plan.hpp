@@ -13,7 +13,7 @@ namespace assay::cpu {
 // both.
 struct WeightSlot {
   Value parameter;
-  std::optional<Panels> panels;
+  std::optional<PackedWeight> packing;
   int64_t offset = 0;
 };
 

@@ -30,7 +30,7 @@ class CpuProgram final : public Program {
     reserve_pages();
     for (const InputSlot& slot : plan_.inputs) frame_.addresses[slot.input.id] = arena_.data() + slot.offset;
     for (const WeightSlot& slot : plan_.weights) {
-      (slot.panels ? frame_.panels : frame_.addresses)[slot.parameter.id] = weights_.data() + slot.offset;
+      (slot.packing ? frame_.panels : frame_.addresses)[slot.parameter.id] = weights_.data() + slot.offset;
     }
     for (const Launch& launch : plan_.launches) row_symbols_.push_back(row_symbol(graph_, launch));
     next_streaming_.resize(plan_.steps.size());

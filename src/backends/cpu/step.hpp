@@ -14,7 +14,6 @@
 namespace assay::cpu {
 
 inline constexpr int64_t kAlignment = 64;
-inline constexpr int64_t kWeightStreams = 4;
 
 class Step;
 
@@ -79,9 +78,9 @@ struct Setting {
   Extents most;
   int64_t l2_bytes;
 
-  Panels panels_of(Value matrix) const {
+  PackedWeight packing_of(Value matrix) const {
     const TensorType& type = graph[matrix].type;
-    return {type.dtype, type.shape.sizes[0], type.shape.sizes[1], target.matmul.panel_width, kWeightStreams};
+    return {Panels(type.dtype, type.shape.sizes[0], type.shape.sizes[1], target.matmul.panel_width)};
   }
 };
 

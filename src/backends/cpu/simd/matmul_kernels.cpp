@@ -13,7 +13,7 @@ constexpr int kPanelVectors = kPanelWidth / kLanes;
 // Three quarters of the registers hold sums.
 constexpr int kMaxSums = HWY_TARGET == HWY_AVX2 ? 12 : 24;
 constexpr int kTileRows = kMaxSums / kPanelVectors;
-constexpr int kCacheLine = 64;
+static_assert(kPanelWidth <= kMaxPanelWidth && kTileRows <= kMaxTileRows);
 
 // Few rows take several panels at once: a chain of FMAs needs others beside it to hide its latency, and
 // memory serves several streams faster than one.
@@ -60,6 +60,7 @@ struct Bf16Pairs : F32 {
 // The two layouts of the rows.
 struct Tiled {
   static constexpr bool kAccumulates = false;
+  static constexpr int64_t kChain = kChainLength;
   static constexpr int kSteps = kDepthChunk;
   static constexpr int kRowStride = kDepthChunk;
   static constexpr int advance(int rows) { return rows * kDepthChunk; }
@@ -67,6 +68,7 @@ struct Tiled {
 
 struct Scores {
   static constexpr bool kAccumulates = true;
+  static constexpr int64_t kChain = kBlockKeys;
   static constexpr int kSteps = 1;
   static constexpr int kRowStride = kScoreStride;
   static constexpr int advance(int /*rows*/) { return 1; }
@@ -79,12 +81,17 @@ struct Sums {
   Vector sums[kRows][kVectors];
 
   HWY_INLINE void start(const float* out, int64_t stride) {
-    ASSAY_UNROLL
-    for (int r = 0; r < kRows; ++r) {
-      ASSAY_UNROLL
-      for (int v = 0; v < kVectors; ++v)
-        sums[r][v] = Layout::kAccumulates ? load(out + r * stride + v * kLanes) : zero();
-    }
+    for_each([&](Vector& sum, int r, int v)
+                 ASSAY_INLINE { sum = Layout::kAccumulates ? load(out + r * stride + v * kLanes) : zero(); });
+  }
+
+  HWY_INLINE void add(const float* out, int64_t stride) {
+    for_each([&](Vector& sum, int r, int v)
+                 ASSAY_INLINE { sum = load(out + r * stride + v * kLanes) + sum; });
+  }
+
+  HWY_INLINE void finish(float* out, int64_t stride) {
+    for_each([&](Vector& sum, int r, int v) ASSAY_INLINE { store(sum, out + r * stride + v * kLanes); });
   }
 
   // Whichever operand is smaller stays in registers while the other passes by. That can take every register,
@@ -114,11 +121,12 @@ struct Sums {
     }
   }
 
-  HWY_INLINE void finish(float* out, int64_t stride) const {
+  template <typename Visit>
+  HWY_INLINE void for_each(Visit visit) {
     ASSAY_UNROLL
     for (int r = 0; r < kRows; ++r) {
       ASSAY_UNROLL
-      for (int v = 0; v < kVectors; ++v) store(sums[r][v], out + r * stride + v * kLanes);
+      for (int v = 0; v < kVectors; ++v) visit(sums[r][v], r, v);
     }
   }
 };
@@ -129,6 +137,8 @@ HWY_NOINLINE void multiply_panels(const PanelProduct& product, int64_t first) {
   constexpr int kChunkBytes = Layout::kSteps * Format::kStepBytes;
   constexpr int kPrefetches = std::max(kChunkBytes / kCacheLine, 1);
   const int64_t stride = product.panel_stride;
+  const int64_t out_stride = product.out_stride;
+  const int64_t depth = product.depth;
   const int64_t line_step = product.prefetch.step * std::min(kChunkBytes, kCacheLine) / kCacheLine;
   const int64_t prefetch_step = product.prefetch.in_order ? line_step * kPanels : line_step;
   const int64_t prefetch_stride = product.prefetch.in_order ? line_step : stride;
@@ -139,21 +149,24 @@ HWY_NOINLINE void multiply_panels(const PanelProduct& product, int64_t first) {
     const std::byte* ahead = chunk + product.prefetch.offset;
     float* const out = product.out + first * kPanelWidth;
 
-    Sums<Format, Layout, kRows, kPanels> sums;
-    sums.start(out, product.out_stride);
-    for (int64_t left = product.depth / Layout::kSteps; left > 0; --left) {
-      ASSAY_UNROLL
-      for (int line = 0; line < kPrefetches; ++line, ahead += prefetch_step) {
+    for (int64_t done = 0; done < depth; done += Layout::kChain) {
+      Sums<Format, Layout, kRows, kPanels> sums;
+      sums.start(out, out_stride);
+      for (int64_t left = std::min(depth - done, Layout::kChain); left > 0; left -= Layout::kSteps) {
         ASSAY_UNROLL
-        for (int panel = 0; panel < kPanels; ++panel) __builtin_prefetch(ahead + panel * prefetch_stride);
-        conceal(ahead);
+        for (int line = 0; line < kPrefetches; ++line, ahead += prefetch_step) {
+          ASSAY_UNROLL
+          for (int panel = 0; panel < kPanels; ++panel) __builtin_prefetch(ahead + panel * prefetch_stride);
+          conceal(ahead);
+        }
+        ASSAY_UNROLL
+        for (int k = 0; k < Layout::kSteps; ++k) sums.step(rows, chunk, stride, k);
+        rows += Layout::advance(kRows);
+        chunk += kChunkBytes;
       }
-      ASSAY_UNROLL
-      for (int k = 0; k < Layout::kSteps; ++k) sums.step(rows, chunk, stride, k);
-      rows += Layout::advance(kRows);
-      chunk += kChunkBytes;
+      if (!Layout::kAccumulates && done > 0) sums.add(out, out_stride);
+      sums.finish(out, out_stride);
     }
-    sums.finish(out, product.out_stride);
   }
   if constexpr (kPanels > 1) {
     if (first < product.panel_count) multiply_panels<Format, Layout, kRows, kPanels - 1>(product, first);

@@ -7,7 +7,6 @@ namespace {
 
 template <int kStreams, bool kPrefetch>
 void read_streams(const std::byte* data, int64_t bytes, int64_t prefetch_distance) {
-  constexpr int kCacheLine = 64;
   constexpr int kLines = kStreams >= 4 ? 1 : 4 / kStreams;
   const int64_t part = bytes / kStreams;
   for (const std::byte* at = data; at < data + part; at += kLines * kCacheLine) {

@@ -12,7 +12,7 @@ class Attender {
         layout_(layout),
         block_(block),
         count_(static_cast<int>(block.ranges.size())),
-        width_(layout.values.count() * layout.values.width) {}
+        width_(layout.values.count * layout.values.width) {}
 
   void run() const {
     score({block_.ranges.front().begin, block_.ranges.back().end});
@@ -70,8 +70,8 @@ class Attender {
       const int64_t first = slots.begin / panels.width;
       target_.matmul.multiply[format()]({.rows = block_.queries,
                                          .row_count = count_,
-                                         .panels = block_.pages[page] + first * panels.panel_bytes(),
-                                         .panel_stride = panels.panel_bytes(),
+                                         .panels = block_.pages[page] + first * panels.panel_bytes,
+                                         .panel_stride = panels.panel_bytes,
                                          .panel_count = divide_up(slots.end, panels.width) - first,
                                          .depth = Panels::padded(panels.depth),
                                          .out = block_.scores + page * kPageTokens + first * panels.width,
@@ -90,8 +90,8 @@ class Attender {
           {.rows = scores(first_query) + page * kPageTokens + slots.begin,
            .row_count = count,
            .panels = values,
-           .panel_stride = panels.panel_bytes(),
-           .panel_count = panels.count(),
+           .panel_stride = panels.panel_bytes,
+           .panel_count = panels.count,
            .depth = slots.end - slots.begin,
            .out = partial(first_query).data,
            .out_stride = Partial::floats(width_),

@@ -14,7 +14,6 @@ namespace {
 
 // Queries (tokens x heads that share a KV head) that use a block of keys while it is in cache.
 constexpr int64_t kRunQueries = 48;
-constexpr int kMaxTileRows = 16;
 // With fewer tasks than this for each thread, keys are split too, as far as their partials fit.
 constexpr int64_t kTasksPerThread = 8;
 constexpr int64_t kMaxSplitBytes = int64_t{4} << 20;
@@ -54,7 +53,7 @@ class AttentionStep final : public Step {
         rows_(setting.graph.shape(node_)),
         kv_heads_(pages_.layout().layer.heads),
         group_(queries_.heads() / kv_heads_),
-        width_(pages_.layout().values.count() * pages_.layout().values.width),
+        width_(pages_.layout().values.count * pages_.layout().values.width),
         runs_bytes_(round_up(rows_(setting.most) * static_cast<int64_t>(sizeof(Run)), kAlignment)),
         split_bytes_(std::min(kMaxSplitBytes, rows_(setting.most) * queries_.heads() * partial_bytes() *
                                                   divide_up(pages_.max_positions(), kBlockKeys))) {}

@@ -54,7 +54,7 @@ class KvWriteStep final : public Step {
     const int64_t head_dim = layout.layer.head_dim;
     const int64_t width = layout.keys.width;
     auto* const column =
-        reinterpret_cast<Element*>(page + slot / width * layout.keys.panel_bytes()) + slot % width;
+        reinterpret_cast<Element*>(page + slot / width * layout.keys.panel_bytes) + slot % width;
     for (int64_t i = 0; i < head_dim; ++i) column[i * width] = key[i];
     auto* const row = reinterpret_cast<Element*>(page + layout.keys.bytes()) + slot * width;
     for (int64_t i = 0; i < head_dim; i += width)

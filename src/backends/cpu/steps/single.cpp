@@ -63,8 +63,8 @@ class Maker {
     // An embedding is read from its panels, so that a tied head needs no second copy.
     if (graph_[table].is<op::Parameter>() && shape.rank() == 2) {
       return by_row(
-          [=, panels = setting_.panels_of(table)](const Frame& frame, int64_t row, float* out) {
-            panels.unpack_row(frame.panels[table.id], id_at(frame, row), out);
+          [=, packing = setting_.packing_of(table)](const Frame& frame, int64_t row, float* out) {
+            packing.unpack_row(frame.panels[table.id], id_at(frame, row), out);
           },
           4, {.packed = {table}});
     }

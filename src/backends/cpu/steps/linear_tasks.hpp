@@ -1,0 +1,74 @@
+#pragma once
+
+#include <algorithm>
+#include <bit>
+
+#include "backends/cpu/panels.hpp"
+
+namespace assay::cpu {
+
+// Cuts a matmul into tasks, each a group of neighbouring panels for a block of tiles. Tasks never split k.
+class LinearTasks {
+ public:
+  struct Task {
+    int64_t first_panel;
+    int64_t end_panel;  // Not past first_panel if the task is empty.
+    int64_t first_tile;
+    int64_t end_tile;
+    bool starts_share;  // The first task in a thread's share.
+  };
+
+  // `cached_panels` is how many can stay in a core's cache.
+  LinearTasks(int64_t panels, int64_t cached_panels, int64_t tiles, int threads)
+      : panels_(panels),
+        tiles_(tiles),
+        group_(group_size(cached_panels, tiles)),
+        blocks_(divide_up(tiles, kBlockTiles)),
+        shares_(blocks_ == 1 ? threads : 1),
+        groups_(divide_up(panels, shares_ * group_) + (panels % (shares_ * group_) == 0 ? 0 : 1)) {}
+
+  int64_t count() const { return shares_ * groups_ * blocks_; }
+  // A group never spans two rounds of PackedWeight's streams, so its panels are evenly spaced.
+  int64_t group() const { return group_; }
+
+  // With few rows there are few tasks, so each thread's share is cut to the panel, even in the middle of a
+  // group.
+  static int64_t first_panel_of_share(int64_t panels, int64_t share, int64_t shares) {
+    return share * panels / shares;
+  }
+
+  // Blocks count fastest, so that a thread keeps its panels in cache from one task to the next.
+  Task operator[](int64_t index) const {
+    const int64_t block = index % blocks_;
+    const int64_t share = index / blocks_ / groups_;
+    const int64_t place = index / blocks_ % groups_;
+    const int64_t share_begin = first_panel_of_share(panels_, share, shares_);
+    const int64_t group_begin = (share_begin & -group_) + place * group_;
+    return {.first_panel = std::max(group_begin, share_begin),
+            .end_panel = std::min(group_begin + group_, first_panel_of_share(panels_, share + 1, shares_)),
+            .first_tile = blocks_ == 1 ? 0 : block * tiles_ / blocks_,
+            .end_tile = blocks_ == 1 ? tiles_ : (block + 1) * tiles_ / blocks_,
+            .starts_share = blocks_ == 1 && place == 0};
+  }
+
+ private:
+  // Enough to pay for fetching the panels, and few enough for threads to end together.
+  static constexpr int64_t kBlockTiles = 12;
+
+  // One tile streams its panels from memory. More reuse them from cache, and the more there are, the less it
+  // matters that a thread's first group was not prefetched.
+  static int64_t group_size(int64_t cached_panels, int64_t tiles) {
+    if (tiles == 1) return PackedWeight::kStreams;
+    const int64_t most = std::clamp<int64_t>(std::min(cached_panels, tiles), 1, PackedWeight::kStreams);
+    return static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(most)));
+  }
+
+  int64_t panels_;
+  int64_t tiles_;
+  int64_t group_;
+  int64_t blocks_;
+  int64_t shares_;
+  int64_t groups_;  // In a share.
+};
+
+}  // namespace assay::cpu

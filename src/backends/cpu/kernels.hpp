@@ -18,7 +18,7 @@ inline constexpr int kMaxTileRows = 12;
 inline constexpr int kDepthChunk = 4;
 // A matmul adds up chains of this many FMAs. One long chain would round every later term at the size of an
 // early outlier, which costs GPT-2 a digit of its logits.
-inline constexpr int kChainLength = 128;
+inline constexpr int kChainLength = 64;
 // Attention takes keys in blocks of this many, fixed by position.
 inline constexpr int kBlockKeys = 256;
 inline constexpr int kScoreStride = kBlockKeys + 16;

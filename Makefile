@@ -98,6 +98,13 @@ test-highway: ## Check the kernels on a current Highway (needs micromamba)
 
 test-all: test lint test-asan test-tsan test-neon test-avx512 test-fuzz test-gcc test-highway ## Run every check
 
+bench: ## Measure assay beside llama.cpp and tokenizers
+	$(call install,build test python bench)
+	$(call configure,build,-DASSAY_TESTS=ON)
+	cmake --build build --target assay tokenizer_speed
+	python3 bench/peers.py
+	build/peers/venv/bin/python bench/scorecard.py $(SCORECARD)
+
 clean: ## Remove the build folders
 	rm -rf build build-*/
 

@@ -10,7 +10,7 @@ namespace assay {
 namespace {
 
 // The limits grow with the conversation, so that a long one fails only if its template does runaway work.
-jinja::Limits limits_for(const Conversation& conversation) {
+jinja::Limits limits_for(const TemplateInput& conversation) {
   constexpr int64_t kStepsPerByte = 32;
   constexpr int64_t kMemoryPerByte = 32;
   jinja::Limits limits;
@@ -34,7 +34,7 @@ struct ChatTemplate::Compiled {
   // What to say when a conversation needs `standard` and there is none.
   Fault no_standard;
 
-  RenderedChat render(Conversation conversation) const {
+  RenderedChat render(TemplateInput conversation) const {
     const std::optional<jinja::Template>& chosen = conversation.has_tools && tool_use ? tool_use : standard;
     if (!chosen) throw Error(no_standard);
     for (const auto& [name, value] : variables.dict()) {
@@ -78,7 +78,7 @@ ChatTemplate ChatTemplate::from_source(std::string_view source, std::string_view
 }
 
 RenderedChat ChatTemplate::render(const Json& conversation) const {
-  Conversation parsed = read_conversation(conversation, StringArguments::parsed);
+  TemplateInput parsed = read_conversation(conversation, StringArguments::parsed);
   if (!parsed.has_string_arguments) return compiled_->render(std::move(parsed));
   try {
     return compiled_->render(std::move(parsed));

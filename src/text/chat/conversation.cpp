@@ -108,7 +108,7 @@ class Reader {
  public:
   explicit Reader(StringArguments string_arguments) : string_arguments_(string_arguments) {}
 
-  Conversation read(const Json& json) {
+  TemplateInput read(const Json& json) {
     if (!json.is_object()) refuse("the conversation", &json, "Give an object with \"messages\".");
     Dict& variables = result_.variables;
     variables.set(Text("messages"), messages(member(json, "messages")));
@@ -228,7 +228,7 @@ class Reader {
 
   StringArguments string_arguments_;
   Converter convert_{Origin::conversation};
-  Conversation result_;
+  TemplateInput result_;
 };
 
 }  // namespace
@@ -237,7 +237,7 @@ Value to_template_value(const Json& json, Origin origin, std::string_view field)
   return Converter(origin).value(json, field);
 }
 
-Conversation read_conversation(const Json& conversation, StringArguments string_arguments) {
+TemplateInput read_conversation(const Json& conversation, StringArguments string_arguments) {
   return Reader(string_arguments).read(conversation);
 }
 

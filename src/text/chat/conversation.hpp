@@ -14,7 +14,7 @@ jinja::Value to_template_value(const Json& json, jinja::Origin origin, std::stri
 // How a template gets a tool call's `arguments` that came as JSON in a string.
 enum class StringArguments { parsed, kept };
 
-struct Conversation {
+struct TemplateInput {
   jinja::Dict variables;
   bool has_tools = false;
   bool has_string_arguments = false;
@@ -23,6 +23,6 @@ struct Conversation {
 };
 
 // Checks the shape of a conversation, and makes a template's variables from it.
-Conversation read_conversation(const Json& conversation, StringArguments string_arguments);
+TemplateInput read_conversation(const Json& conversation, StringArguments string_arguments);
 
 }  // namespace assay

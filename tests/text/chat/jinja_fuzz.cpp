@@ -12,7 +12,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   constexpr std::string_view kConversation = R"({
     "messages": [{"role": "user", "content": " a é\n🌅"}, {"role": "assistant", "content": null}],
     "tools": [{"name": "f", "parameters": {"a": [1, 2.5, true, null]}}]})";
-  static const Conversation conversation =
+  static const TemplateInput conversation =
       read_conversation(parse_json(kConversation, "fuzz"), StringArguments::parsed);
   try {
     const jinja::Template parsed({reinterpret_cast<const char*>(data), size}, "fuzz");

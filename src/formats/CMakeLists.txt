@@ -2,6 +2,8 @@ assay_library(formats
   SOURCES
     checkpoint.cpp
     config_file.cpp
+    folder.cpp
+    python_json.cpp
     safetensors.cpp
     safetensors_header.cpp
     untrusted_text.cpp

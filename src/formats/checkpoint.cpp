@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/error.hpp"
+#include "formats/folder.hpp"
 #include "formats/safetensors.hpp"
 #include "formats/untrusted_text.hpp"
 #include "formats/weight_files.hpp"
@@ -11,16 +12,6 @@
 namespace assay {
 
 namespace fs = std::filesystem;
-
-namespace {
-
-// A broken link counts, so that opening it reports the cause.
-bool has_entry(const fs::path& path) {
-  std::error_code ignored;
-  return fs::exists(fs::symlink_status(path, ignored));
-}
-
-}  // namespace
 
 struct Checkpoint::Contents {
   fs::path listing;  // The file that names every tensor.

@@ -1,7 +1,5 @@
 #include "formats/config_file.hpp"
 
-#include <algorithm>
-#include <array>
 #include <cmath>
 #include <limits>
 #include <utility>
@@ -9,6 +7,7 @@
 #include "base/error.hpp"
 #include "base/input_file.hpp"
 #include "base/json.hpp"
+#include "formats/python_json.hpp"
 #include "formats/untrusted_text.hpp"
 
 namespace assay {
@@ -16,27 +15,6 @@ namespace {
 
 constexpr int64_t kMaxConfigBytes = int64_t{64} << 20;
 constexpr const char* kRemedy = "Correct it, or restore the file that was published with the model.";
-
-// Turns Python's bare NaN and Infinity into strings. Null would pass for absent, and so for a default.
-std::string quote_non_finite_numbers(std::string_view text) {
-  constexpr std::array<std::string_view, 3> kWords = {"NaN", "Infinity", "-Infinity"};
-  std::string json;
-  json.reserve(text.size());
-  bool in_string = false;
-  while (!text.empty()) {
-    const auto* word = std::ranges::find_if(kWords, [&](std::string_view w) { return text.starts_with(w); });
-    if (!in_string && word != kWords.end()) {
-      json.append("\"").append(*word).append("\"");
-      text.remove_prefix(word->size());
-      continue;
-    }
-    if (text.front() == '"') in_string = !in_string;
-    const std::string_view piece = text.substr(0, in_string && text.front() == '\\' ? 2 : 1);
-    json += piece;
-    text.remove_prefix(piece.size());
-  }
-  return json;
-}
 
 std::string describe(const Json& value) {
   if (value.is_object()) return "an object";
@@ -124,7 +102,7 @@ ConfigFile ConfigFile::read(const std::filesystem::path& path) {
 }
 
 ConfigFile ConfigFile::parse(std::string_view text, std::string path) {
-  Json object = parse_json(quote_non_finite_numbers(text), path);
+  Json object = parse_python_json(text, path);
   return {std::move(object), std::move(path)};
 }
 

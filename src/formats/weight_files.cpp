@@ -48,17 +48,6 @@ ShardIndex read_shard_index(const std::filesystem::path& path) {
   return index;
 }
 
-std::vector<std::string> files_in(const std::filesystem::path& folder) {
-  std::vector<std::string> files;
-  std::error_code error;
-  for (std::filesystem::directory_iterator entry(folder, error), end; !error && entry != end;
-       entry.increment(error)) {
-    files.push_back(entry->path().filename().string());
-  }
-  if (error) fail("cannot read the folder {}: {}", folder.string(), error.message());
-  return files;
-}
-
 void refuse_missing_weights(const std::string& model, const std::vector<std::string>& files) {
   Fault fault{.file = model, .found = fmt::format("neither {} nor {}", kWeightsFile, kShardIndexFile)};
   if (const std::string others = list_files(files, ".safetensors"); !others.empty()) {

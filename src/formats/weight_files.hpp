@@ -7,6 +7,8 @@
 #include <string_view>
 #include <vector>
 
+#include "formats/folder.hpp"
+
 // Which files hold a model's weights, in a folder or on the hub.
 namespace assay {
 
@@ -18,8 +20,6 @@ inline constexpr const char* kShardIndexFile = "model.safetensors.index.json";
 using ShardIndex = std::map<std::string, std::string, std::less<>>;
 
 ShardIndex read_shard_index(const std::filesystem::path& path);
-
-std::vector<std::string> files_in(const std::filesystem::path& folder);
 
 // The error for a `model` that has neither file, which says what it has among `files` instead.
 [[noreturn]] void refuse_missing_weights(const std::string& model, const std::vector<std::string>& files);

@@ -2,9 +2,7 @@ assay_test(formats SOURCES checkpoint_test.cpp config_file_test.cpp LIBRARIES as
 assay_fuzzer(config SOURCES config_fuzz.cpp LIBRARIES assay_formats)
 assay_fuzzer(safetensors SOURCES safetensors_fuzz.cpp LIBRARIES assay_formats)
 
-if(TARGET assay_hub)
-  assay_test(hub
-    SOURCES hub/download_test.cpp hub/mock_hub.cpp hub/source_test.cpp
-    LIBRARIES assay_hub OpenSSL::Crypto)
-  assay_fuzzer(hub SOURCES hub/hub_fuzz.cpp LIBRARIES assay_hub)
-endif()
+assay_test(hub
+  SOURCES hub/download_test.cpp hub/mock_hub.cpp hub/source_test.cpp
+  LIBRARIES assay_hub OpenSSL::Crypto)
+assay_fuzzer(hub SOURCES hub/hub_fuzz.cpp LIBRARIES assay_hub)

@@ -43,8 +43,12 @@ Names missing_weights(const Cache& cache, const std::string& commit) {
 }
 
 bool holds_main_files(const Cache& cache, const std::string& commit, ModelPart part) {
-  return part == ModelPart::weights ? missing_weights(cache, commit).empty()
-                                    : cache.has(commit, usual_files(part).back());
+  if (part != ModelPart::weights) return cache.has(commit, usual_files(part).back());
+  try {
+    return missing_weights(cache, commit).empty();
+  } catch (const Error&) {
+    return false;  // A broken index must not stand in the way of the commit that mends it.
+  }
 }
 
 class HubSource final : public ModelSource {

@@ -130,9 +130,9 @@ bool is_hex(std::string_view text, size_t digits) {
 
 std::optional<int64_t> parse_count(std::string_view text) {
   int64_t count = 0;
-  const char* end = text.data() + text.size();
-  const auto [stop, error] = std::from_chars(text.data(), end, count);
-  return error == std::errc() && stop == end && count >= 0 ? std::optional(count) : std::nullopt;
+  const auto [stop, error] = std::from_chars(text.data(), text.data() + text.size(), count);
+  return error == std::errc() && stop == text.data() + text.size() && count >= 0 ? std::optional(count)
+                                                                                 : std::nullopt;
 }
 
 std::string_view trimmed(std::string_view text) {

@@ -188,6 +188,14 @@ TEST_F(HubCache, AnUpdateReusesBlobsAndMovesTheRefOnlyWhenWhole) {
   EXPECT_TRUE(weight_ranges().empty());
 }
 
+TEST_F(HubCache, AnUpdateReplacesACommitWithABrokenIndex) {
+  server.publish(kCommit, {{"config.json", "{}"}, {"model.safetensors.index.json", "{"}});
+  EXPECT_TRUE(fetch_fails({"model.safetensors.index.json", "not valid JSON"}));
+  server.publish(kNextCommit, files);
+  EXPECT_TRUE(fetches_right_weights());
+  EXPECT_EQ(contents_of(repository() / "refs/main"), kNextCommit);
+}
+
 TEST_F(HubCache, RepairsBrokenLinksDamagedBlobsAndBadRefs) {
   fetch_all();
   fs::remove(blob());

@@ -85,7 +85,7 @@ const AddedToken* TokenMatcher::longest_at(std::string_view text, size_t special
 }
 
 void TokenMatcher::split(std::string_view text, std::span<const ByteRange> literal_ranges,
-                         Callback<ByteRange> on_text, Callback<TokenId> on_token) const {
+                         FunctionRef<void(ByteRange)> on_text, FunctionRef<void(TokenId)> on_token) const {
   auto literal = literal_ranges.begin();
   const auto bytes_before_literal = [&](size_t at) {
     while (literal != literal_ranges.end() && (literal->end <= at || literal->begin == literal->end))

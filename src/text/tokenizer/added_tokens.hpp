@@ -31,8 +31,8 @@ class TokenMatcher {
 
   // Reports the tokens and the stretches between them, in order. No special token overlaps
   // `literal_ranges`, whose begins and ends are sorted.
-  void split(std::string_view text, std::span<const ByteRange> literal_ranges, Callback<ByteRange> on_text,
-             Callback<TokenId> on_token) const;
+  void split(std::string_view text, std::span<const ByteRange> literal_ranges,
+             FunctionRef<void(ByteRange)> on_text, FunctionRef<void(TokenId)> on_token) const;
 
  private:
   // The longest token at the start of `text`. A special one may have at most `special_bytes`.

@@ -5,6 +5,7 @@
 
 #include "base/error.hpp"
 #include "base/utf8.hpp"
+#include "text/search.hpp"
 #include "text/tokenizer/byte_spelling.hpp"
 #include "text/tokenizer/metaspace.hpp"
 #include "text/tokenizer/pattern.hpp"
@@ -16,7 +17,7 @@ constexpr std::string_view kReplacement = "\uFFFD";
 
 std::string replace_all(std::string_view text, std::string_view from, std::string_view to) {
   std::string out;
-  for (size_t at = text.find(from); at != text.npos; at = text.find(from)) {
+  for (size_t at = find_bytes(text, from); at != text.npos; at = find_bytes(text, from)) {
     out.append(text, 0, at).append(to);
     text.remove_prefix(at + from.size());
   }

@@ -12,7 +12,7 @@ namespace assay::tokenization {
 // One step from pieces to text, with the state of one stream. All that goes in or out is valid UTF-8.
 class DecodeStage {
  public:
-  using Emit = Callback<std::string_view>;
+  using Emit = FunctionRef<void(std::string_view)>;
 
   virtual ~DecodeStage() = default;
 

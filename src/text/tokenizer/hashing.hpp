@@ -21,13 +21,14 @@ inline uint64_t mix(uint64_t value) {
   return static_cast<uint64_t>(product) ^ static_cast<uint64_t>(product >> 64);
 }
 
-// Up to eight bytes as a number that, for one `size`, differs whenever they do.
-inline uint64_t pack_bytes(const char* bytes, size_t size) {
+// Up to eight bytes as a number that, for one size, differs whenever they do.
+inline uint64_t pack_bytes(std::string_view bytes) {
+  const size_t size = bytes.size();
   if (size >= 4) {
     uint32_t head = 0;
     uint32_t tail = 0;
-    std::memcpy(&head, bytes, 4);
-    std::memcpy(&tail, bytes + size - 4, 4);
+    std::memcpy(&head, &bytes[0], 4);
+    std::memcpy(&tail, &bytes[size - 4], 4);
     return uint64_t{head} << 32 | tail;
   }
   const auto at = [&](size_t i) { return uint64_t{static_cast<uint8_t>(bytes[i])}; };
@@ -36,8 +37,8 @@ inline uint64_t pack_bytes(const char* bytes, size_t size) {
 
 inline uint64_t hash_bytes(std::string_view bytes, uint64_t seed) {
   uint64_t hash = mix(seed + bytes.size());
-  for (; bytes.size() > 8; bytes.remove_prefix(8)) hash = mix(hash ^ pack_bytes(bytes.data(), 8));
-  return mix(hash ^ pack_bytes(bytes.data(), bytes.size()));
+  for (; bytes.size() > 8; bytes.remove_prefix(8)) hash = mix(hash ^ pack_bytes(bytes.substr(0, 8)));
+  return mix(hash ^ pack_bytes(bytes));
 }
 
 // An open-addressed map from pairs of non-negative numbers, which holds up to `capacity` of them.

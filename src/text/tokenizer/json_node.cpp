@@ -53,8 +53,8 @@ size_t exact_size(const Container& container) {
   return size;
 }
 
-void visit_stages(JsonNode node, std::string_view list_key, Callback<std::string_view, JsonNode> visit,
-                  size_t& stage_count) {
+void visit_stages(JsonNode node, std::string_view list_key,
+                  FunctionRef<void(std::string_view, JsonNode)> visit, size_t& stage_count) {
   const std::string_view type = node["type"].string();
   if (type == "Sequence") {
     node[list_key].for_each_element(
@@ -158,7 +158,7 @@ std::string_view JsonNode::text(std::string_view key, std::string_view fallback)
 
 size_t JsonNode::member_count() const { return exact_size(as<dom::object>("an object")); }
 
-void JsonNode::for_each_member(Callback<std::string_view, JsonNode> visit) const {
+void JsonNode::for_each_member(FunctionRef<void(std::string_view, JsonNode)> visit) const {
   for (const auto [key, value] : as<dom::object>("an object")) visit(key, {document_, hide(value)});
 }
 
@@ -172,7 +172,7 @@ std::array<JsonNode, 2> JsonNode::pair() const {
   return {first, JsonNode(document_, hide(*++at))};
 }
 
-void JsonNode::for_each_element(Callback<JsonNode> visit) const {
+void JsonNode::for_each_element(FunctionRef<void(JsonNode)> visit) const {
   for (const dom::element value : as<dom::array>("a list")) visit({document_, hide(value)});
 }
 
@@ -192,7 +192,8 @@ void JsonNode::refuse_name(std::string_view supported) const {
          fmt::format("Use a tokenizer with {}.", supported));
 }
 
-void for_each_stage(JsonNode node, std::string_view list_key, Callback<std::string_view, JsonNode> visit) {
+void for_each_stage(JsonNode node, std::string_view list_key,
+                    FunctionRef<void(std::string_view, JsonNode)> visit) {
   size_t stage_count = 0;
   visit_stages(node, list_key, visit, stage_count);
 }

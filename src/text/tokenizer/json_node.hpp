@@ -8,8 +8,8 @@
 #include <string>
 #include <string_view>
 
+#include "base/function_ref.hpp"
 #include "base/token.hpp"
-#include "text/tokenizer/callback.hpp"
 
 namespace assay::tokenization {
 
@@ -49,12 +49,12 @@ class JsonNode {
   bool flag(std::string_view key, bool fallback) const;
   std::string_view text(std::string_view key, std::string_view fallback) const;
   size_t member_count() const;
-  void for_each_member(Callback<std::string_view, JsonNode> visit) const;
+  void for_each_member(FunctionRef<void(std::string_view, JsonNode)> visit) const;
 
   // An array's elements.
   size_t element_count() const;
   std::array<JsonNode, 2> pair() const;
-  void for_each_element(Callback<JsonNode> visit) const;
+  void for_each_element(FunctionRef<void(JsonNode)> visit) const;
 
   // "FILE: FIELD". It searches the document, so it is for errors.
   std::string place() const;
@@ -80,7 +80,8 @@ class JsonNode {
 };
 
 // Visits the stages of `node` in order, with their types. A Sequence lists its stages under `list_key`.
-void for_each_stage(JsonNode node, std::string_view list_key, Callback<std::string_view, JsonNode> visit);
+void for_each_stage(JsonNode node, std::string_view list_key,
+                    FunctionRef<void(std::string_view, JsonNode)> visit);
 
 // A file's string in quotes, cut short and escaped for a message.
 std::string in_quotes(std::string_view text);

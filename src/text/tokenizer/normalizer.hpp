@@ -10,7 +10,7 @@
 namespace assay::tokenization {
 
 // Replaces a range of the text. Calls go left to right and do not overlap.
-using Edit = Callback<ByteRange, std::string_view>;
+using Edit = FunctionRef<void(ByteRange, std::string_view)>;
 
 // Parts of a text that are followed through normalizing: each comes to cover what became of its bytes.
 struct Landmarks {

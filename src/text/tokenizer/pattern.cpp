@@ -3,6 +3,7 @@
 #include <string>
 
 #include "base/error.hpp"
+#include "text/search.hpp"
 #include "text/tokenizer/characters.hpp"
 #include "text/tokenizer/regex.hpp"
 #include "text/tokenizer/scanners.hpp"
@@ -14,8 +15,10 @@ class LiteralPattern final : public Pattern {
  public:
   explicit LiteralPattern(std::string_view literal) : literal_(literal) {}
 
-  void for_each_match(std::string_view text, RegexBudget&, Callback<ByteRange> visit) const override {
-    for (size_t at = text.find(literal_); at != text.npos; at = text.find(literal_, at + literal_.size())) {
+  void for_each_match(std::string_view text, RegexBudget&,
+                      FunctionRef<void(ByteRange)> visit) const override {
+    for (size_t at = find_bytes(text, literal_); at != text.npos;
+         at = find_bytes(text, literal_, at + literal_.size())) {
       visit({at, at + literal_.size()});
     }
   }
@@ -28,7 +31,8 @@ class ClassPattern final : public Pattern {
  public:
   explicit ClassPattern(uint8_t classes) : classes_(classes) {}
 
-  void for_each_match(std::string_view text, RegexBudget&, Callback<ByteRange> visit) const override {
+  void for_each_match(std::string_view text, RegexBudget&,
+                      FunctionRef<void(ByteRange)> visit) const override {
     for (size_t at = 0; at < text.size();) {
       const Character character = character_at(text, at);
       if ((table_.of(character.code) & classes_) != 0) visit({at, at + character.length});

@@ -4,8 +4,8 @@
 #include <memory>
 #include <string_view>
 
+#include "base/function_ref.hpp"
 #include "text/byte_range.hpp"
-#include "text/tokenizer/callback.hpp"
 #include "text/tokenizer/json_node.hpp"
 #include "text/tokenizer/limits.hpp"
 
@@ -25,7 +25,7 @@ class Pattern {
 
   // Visits the matches in valid UTF-8, left to right. They do not overlap, and may be empty.
   virtual void for_each_match(std::string_view text, RegexBudget& budget,
-                              Callback<ByteRange> visit) const = 0;
+                              FunctionRef<void(ByteRange)> visit) const = 0;
 };
 
 using PatternPtr = std::shared_ptr<const Pattern>;

@@ -9,6 +9,11 @@ namespace {
 PostProcessor read_template(JsonNode node) {
   PostProcessor result;
   int text_count = 0;
+  // Each item is looked up among all special tokens, even if it then adds no id.
+  if (const size_t count = node["single"].element_count(); count > 2 * kMaxTemplateTokens + 1) {
+    node["single"].refuse(
+        fmt::format("{} items, over the limit of {} on each side of the text", count, kMaxTemplateTokens));
+  }
   node["single"].for_each_element([&](JsonNode item) {
     if (const auto text = item.find("Sequence")) {
       if ((*text)["id"].string() != "A") (*text)["id"].refuse_name("sequence A in its single template");

@@ -13,7 +13,7 @@ namespace assay::tokenization {
 namespace {
 
 using Stage = PreTokenizer::Stage;
-using Emit = Callback<const Word&>;
+using Emit = FunctionRef<void(const Word&)>;
 
 // What becomes of a delimiter.
 enum class Behavior { removed, isolated, merged_with_previous, merged_with_next, contiguous };

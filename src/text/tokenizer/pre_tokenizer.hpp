@@ -17,12 +17,13 @@ struct Word {
 // Cuts text into words. Words flow through the stages one at a time, so no list of them is ever built.
 class PreTokenizer {
  public:
-  using Stage = std::function<void(const Word& word, RegexBudget& budget, Callback<const Word&> emit)>;
+  using Stage =
+      std::function<void(const Word& word, RegexBudget& budget, FunctionRef<void(const Word&)> emit)>;
 
   PreTokenizer(std::vector<Stage> stages, bool emits_raw_bytes)
       : stages_(std::move(stages)), emits_raw_bytes_(emits_raw_bytes) {}
 
-  void split(const Word& text, RegexBudget& budget, Callback<const Word&> emit) const;
+  void split(const Word& text, RegexBudget& budget, FunctionRef<void(const Word&)> emit) const;
 
   // Whether words still need their byte-level spelling. A last stage leaves it out, since cached words
   // can do without it.

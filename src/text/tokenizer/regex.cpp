@@ -54,7 +54,8 @@ class Regex final : public Pattern {
     regex_.reset(compiled);
   }
 
-  void for_each_match(std::string_view text, RegexBudget& budget, Callback<ByteRange> visit) const override {
+  void for_each_match(std::string_view text, RegexBudget& budget,
+                      FunctionRef<void(ByteRange)> visit) const override {
     const Owned<OnigRegion> region(onig_region_new());
     const Owned<OnigMatchParam> limits(onig_new_match_param());
     if (!region || !limits) fail("{}: out of memory", place_);
@@ -130,7 +131,7 @@ PatternPtr compile_regex(std::string_view regex, std::string place) {
   return std::make_shared<Regex>(regex, std::move(place));
 }
 
-void for_each_code_range(std::string_view property, Callback<char32_t, char32_t> visit) {
+void for_each_code_range(std::string_view property, FunctionRef<void(char32_t, char32_t)> visit) {
   const std::unique_lock lock = lock_oniguruma();
   std::vector<OnigUChar> name(property.begin(), property.end());
   const int type = ONIGENC_PROPERTY_NAME_TO_CTYPE(ONIG_ENCODING_UTF8, name.data(), name.data() + name.size());

@@ -12,6 +12,6 @@ namespace assay::tokenization {
 PatternPtr compile_regex(std::string_view regex, std::string place);
 
 // Visits the first and last code of each range in \p{property}.
-void for_each_code_range(std::string_view property, Callback<char32_t, char32_t> visit);
+void for_each_code_range(std::string_view property, FunctionRef<void(char32_t, char32_t)> visit);
 
 }  // namespace assay::tokenization

@@ -91,7 +91,8 @@ class Scan {
 
 class Gpt2Scanner final : public Pattern {
  public:
-  void for_each_match(std::string_view text, RegexBudget&, Callback<ByteRange> visit) const override {
+  void for_each_match(std::string_view text, RegexBudget&,
+                      FunctionRef<void(ByteRange)> visit) const override {
     const Scan scan(text);
     for (size_t at = 0; at < text.size();) {
       const size_t end = scan.gpt2(at);
@@ -105,7 +106,8 @@ class Llama3Scanner final : public Pattern {
  public:
   explicit Llama3Scanner(int max_digits) : max_digits_(max_digits) {}
 
-  void for_each_match(std::string_view text, RegexBudget&, Callback<ByteRange> visit) const override {
+  void for_each_match(std::string_view text, RegexBudget&,
+                      FunctionRef<void(ByteRange)> visit) const override {
     const Scan scan(text);
     for (size_t at = 0; at < text.size();) {
       const size_t end = scan.llama3(at, max_digits_);
@@ -120,7 +122,8 @@ class Llama3Scanner final : public Pattern {
 
 class ThreeDigitScanner final : public Pattern {
  public:
-  void for_each_match(std::string_view text, RegexBudget&, Callback<ByteRange> visit) const override {
+  void for_each_match(std::string_view text, RegexBudget&,
+                      FunctionRef<void(ByteRange)> visit) const override {
     size_t digits = 0;
     for (size_t at = 0; at < text.size(); ++at) {
       digits = text[at] >= '0' && text[at] <= '9' ? digits + 1 : 0;
@@ -134,7 +137,8 @@ class ThreeDigitScanner final : public Pattern {
 
 class WordScanner final : public Pattern {
  public:
-  void for_each_match(std::string_view text, RegexBudget&, Callback<ByteRange> visit) const override {
+  void for_each_match(std::string_view text, RegexBudget&,
+                      FunctionRef<void(ByteRange)> visit) const override {
     const CharacterClasses& classes = CharacterClasses::get();
     const auto kind_at = [&](size_t at) {
       return classes.of(character_at(text, at).code) & (kWord | kSpace);

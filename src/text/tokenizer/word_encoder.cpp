@@ -15,7 +15,7 @@ constexpr size_t kMaxKeptSpellingBytes = 1 << 16;
 
 // Most words are too short to repay a call to memcmp.
 bool same_bytes(const char* a, const char* b, size_t size) {
-  return size <= 8 ? pack_bytes(a, size) == pack_bytes(b, size) : std::memcmp(a, b, size) == 0;
+  return size <= 8 ? pack_bytes({a, size}) == pack_bytes({b, size}) : std::memcmp(a, b, size) == 0;
 }
 
 }  // namespace

@@ -9,6 +9,7 @@
 
 #include "base/random.hpp"
 #include "base/utf8.hpp"
+#include "text/tokenizer/byte_spelling.hpp"
 #include "text/tokenizer/characters.hpp"
 #include "text/tokenizer/merges.hpp"
 #include "text/tokenizer/regex.hpp"
@@ -200,8 +201,31 @@ TEST(Bpe, CuttingWordsChangesNoId) {
   }
 }
 
+// Tokenizer::decode streams too, so these two are the reference: each sees the whole text at once.
+std::string decode_byte_level(const std::vector<std::string>& pieces) {
+  std::string bytes;
+  for (const std::string& piece : pieces) append_unspelled(piece, bytes);
+  return repair_utf8(bytes);
+}
+
+std::string decode_byte_fallback(const std::vector<std::string>& pieces) {
+  constexpr std::string_view kMark = "▁";
+  std::string text;
+  for (size_t i = 0; i < pieces.size();) {
+    std::string run;
+    for (; i < pieces.size() && fallback_byte(pieces[i]); ++i)
+      run += static_cast<char>(*fallback_byte(pieces[i]));
+    text += repair_utf8(run) == run ? run : repair_utf8(std::string(run.size(), '\xFF'));
+    if (i == pieces.size()) break;
+    const size_t start = text.size();
+    text += pieces[i++];
+    for (size_t at = start; (at = text.find(kMark, at)) != text.npos;) text.replace(at, kMark.size(), " ");
+  }
+  return text;
+}
+
 TEST(StreamDecoder, ChunksAreWholeCharactersThatJoinToTheDecoding) {
-  for (const char* style : {"llama3", "mistral", "gemma"}) {
+  for (const std::string_view style : {"llama3", "mistral", "gemma"}) {
     const Tokenizer tokenizer = test::tiny_tokenizer(style);
     EXPECT_TRUE(rc::check([&] {
       Ids ids = tokenizer.encode(any_text());
@@ -209,12 +233,16 @@ TEST(StreamDecoder, ChunksAreWholeCharactersThatJoinToTheDecoding) {
       ids.insert(ids.begin() + std::ssize(ids) / 2, noise.begin(), noise.end());
       StreamDecoder decoder(tokenizer, /*skip_special_tokens=*/true);
       std::string joined;
+      std::vector<std::string> pieces;
       for (const TokenId id : ids) {
         const std::string chunk = decoder.push(id);
         RC_ASSERT(repair_utf8(chunk) == chunk);
         joined += chunk;
+        if (tokenizer.piece(id) && !tokenizer.is_special(id)) pieces.emplace_back(*tokenizer.piece(id));
       }
-      RC_ASSERT(joined + decoder.finish() == tokenizer.decode(ids, true));
+      std::string expected = style == "llama3" ? decode_byte_level(pieces) : decode_byte_fallback(pieces);
+      if (style == "mistral" && expected.starts_with(' ')) expected.erase(0, 1);
+      RC_ASSERT(joined + decoder.finish() == expected);
     })) << style;
   }
 }

@@ -253,6 +253,25 @@ TEST(TokenizerLimits, ALongHonestSearchIsNotStopped) {
   EXPECT_EQ(tokenizer.decode(plain_ids(tokenizer, text), false), text);
 }
 
+TEST(TokenizerLimits, ALongLiteralIsFoundAmongNearMisses) {
+  const std::string literal = repeated("a", 60'000) + "b";
+  const Tokenizer tokenizer = tiny_tokenizer(
+      "qwen",
+      fmt::format(R"({{"normalizer": {{"type": "Replace", "pattern": {{"String": "{}"}}, "content": "-"}}}})",
+                  literal));
+  const std::string misses = repeated("a", 200'000);
+  EXPECT_TRUE(tokenizer.decode(plain_ids(tokenizer, misses + literal + literal + "a"), false) ==
+              misses + "--a");
+}
+
+TEST(TokenizerLimits, ATemplateOfTokensWithoutIdsIsLimitedToo) {
+  const std::string patch = fmt::format(
+      R"({{"post_processor": {{"type": "TemplateProcessing", "special_tokens": {{"s": {{"ids": []}}}},
+           "single": [{}{{"Sequence": {{"id": "A"}}}}]}}}})",
+      repeated(R"({"SpecialToken": {"id": "s"}},)", 2049));
+  EXPECT_TRUE(refuses([&] { tiny_tokenizer("qwen", patch); }, {"post_processor.single", "limit of 1024"}));
+}
+
 TEST(TokenizerLimits, StagesThatMultiplyTheTextAreStopped) {
   const std::string grow = R"({"type": "Replace", "pattern": {"String": "a"}, "content": "aaaaaaaaaa"})";
   const std::string stages = repeated(grow + ",", 20) + grow;

@@ -24,6 +24,7 @@ assay_library(chat
     jinja/strings.cpp
     jinja/template.cpp
     jinja/text.cpp
+    jinja/time_format.cpp
     jinja/value.cpp
   PUBLIC assay_base
-  PRIVATE PkgConfig::utf8proc)
+  PRIVATE assay_formats PkgConfig::utf8proc)

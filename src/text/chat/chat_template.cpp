@@ -1,7 +1,10 @@
 #include "text/chat/chat_template.hpp"
 
+#include <algorithm>
+
 #include "base/error.hpp"
 #include "base/json.hpp"
+#include "formats/untrusted_text.hpp"
 #include "text/chat/conversation.hpp"
 #include "text/chat/jinja/template.hpp"
 #include "text/chat/template_files.hpp"
@@ -13,7 +16,11 @@ namespace {
 jinja::Limits limits_for(const TemplateInput& conversation) {
   constexpr int64_t kStepsPerByte = 32;
   constexpr int64_t kMemoryPerByte = 32;
+  // A short conversation gets only part of the fixed allowance, so that a runaway template stops at once.
+  constexpr int64_t kLeastSteps = 2'000'000;
+  constexpr int64_t kEarlyStepsPerByte = 1000;
   jinja::Limits limits;
+  limits.steps = std::min(limits.steps, kLeastSteps + kEarlyStepsPerByte * conversation.bytes);
   limits.steps += kStepsPerByte * conversation.bytes;
   limits.bytes += kMemoryPerByte * conversation.bytes;
   return limits;
@@ -58,9 +65,10 @@ std::optional<ChatTemplate> ChatTemplate::from_folder(const std::filesystem::pat
     if (name == "tool_use") compiled->tool_use.emplace(source.text, source.location);
     names += (names.empty() ? "" : ", ") + name;
   }
-  compiled->no_standard = {.file = folder.string(),
-                           .found = fmt::format("chat templates named {}, but none named default", names),
-                           .remedy = "Choose one with --chat-template FILE."};
+  compiled->no_standard = {
+      .file = folder.string(),
+      .found = fmt::format("chat templates named {}, but none named default", excerpt(names)),
+      .remedy = "Choose one with --chat-template FILE."};
   return ChatTemplate(std::move(compiled));
 }
 

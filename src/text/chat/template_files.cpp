@@ -3,6 +3,8 @@
 #include "base/error.hpp"
 #include "base/input_file.hpp"
 #include "base/json.hpp"
+#include "formats/folder.hpp"
+#include "formats/python_json.hpp"
 #include "text/chat/chat_template.hpp"
 #include "text/chat/jinja/budget.hpp"
 
@@ -11,12 +13,6 @@ namespace {
 
 namespace fs = std::filesystem;
 using Sources = std::map<std::string, TemplateSource>;
-
-// A link that leads nowhere counts, so that reading it is an error and no other template takes its place.
-bool is_present(const fs::path& path) {
-  std::error_code ignored;
-  return fs::exists(fs::symlink_status(path, ignored));
-}
 
 [[noreturn]] void refuse(const fs::path& file, std::string field, const Json& found,
                          std::string_view expected) {
@@ -28,8 +24,8 @@ bool is_present(const fs::path& path) {
 
 // Empty if there is no such file.
 Json read_object(const fs::path& file) {
-  if (!is_present(file)) return Json::object();
-  Json json = read_json_file(file);
+  if (!has_entry(file)) return Json::object();
+  Json json = parse_python_json(read_text_file(file, kMaxJsonFileBytes), file.string());
   if (!json.is_object()) refuse(file, "", json, "an object");
   return json;
 }
@@ -41,19 +37,17 @@ const std::string* string_member(const Json& object, const char* key) {
 
 Sources templates_in_files(const fs::path& folder) {
   Sources sources;
-  if (const fs::path file = folder / "chat_template.jinja"; is_present(file)) {
+  if (const fs::path file = folder / "chat_template.jinja"; has_entry(file)) {
     sources["default"] = read_chat_template(file);
   }
   const fs::path additional = folder / "additional_chat_templates";
-  if (!is_present(additional)) return sources;
-  std::error_code error;
-  for (fs::directory_iterator entry(additional, error), end; !error && entry != end; entry.increment(error)) {
-    const fs::path& file = entry->path();
+  if (!has_entry(additional)) return sources;
+  for (const std::string& name : files_in(additional)) {
+    const fs::path file = additional / name;
     // macOS leaves binary `._NAME` files beside those that it copies.
-    if (file.extension() != ".jinja" || file.filename().string().starts_with('.')) continue;
+    if (file.extension() != ".jinja" || name.starts_with('.')) continue;
     sources[file.stem().string()] = read_chat_template(file);
   }
-  if (error) fail("cannot list {}: {}", additional.string(), error.message());
   return sources;
 }
 

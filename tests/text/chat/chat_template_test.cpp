@@ -224,6 +224,13 @@ TEST(ChatTemplate, SourceDateEpochFixesTheClockInUtc) {
   EXPECT_TRUE(refuses([] { render("{{ strftime_now('%Y') }}"); }, {"SOURCE_DATE_EPOCH", "soon"}));
 }
 
+TEST(ChatTemplate, TheStepLimitGrowsWithTheConversation) {
+  constexpr std::string_view kSource =
+      "{% set s = 'a' * 1000000 %}{% for i in range(50) %}{% set t = s.startswith(s) %}{% endfor %}done";
+  EXPECT_TRUE(refuses([&] { render(kSource); }, {"t.jinja: line 1", "passed the limit of", "steps"}));
+  EXPECT_EQ(render(kSource, said(std::string(18'000, 'a'))).text, "done");
+}
+
 TEST(ChatTemplate, ThreadsMayShareOne) {
   const ChatTemplate chat = ChatTemplate::from_source(
       "{{ bos_token + messages[0].content }}{{ 'a' + messages[0].role }}", "t.jinja", {{"bos_token", "<s>"}});
@@ -336,6 +343,14 @@ TEST(TemplateFiles, AFileSavedOnWindowsWorksLikeACleanOne) {
   folder.write("chat_template.jinja", saved);
   EXPECT_EQ(render_folder(folder), "a\nb");
   EXPECT_EQ(render(saved).text, "a\nb");
+}
+
+TEST(TemplateFiles, AConfigMayHoldInfinityAsPythonWritesIt) {
+  const TempFolder folder;
+  folder.write(
+      "tokenizer_config.json",
+      R"({"model_max_length": Infinity, "chat_template": "NaN{{ eos_token }}", "eos_token": "</s>"})");
+  EXPECT_EQ(render_folder(folder), "NaN</s>");
 }
 
 TEST(TemplateFiles, ABrokenFileIsNamed) {

@@ -52,7 +52,12 @@ TEST(Jinja, RefusesWhatItLacksByNameAndLine) {
   EXPECT_TRUE(refused("{{ 1 | tojson(default=1) }}", {"unsupported argument 'default' for 'tojson'"}));
   EXPECT_TRUE(refused("{% for x in [] recursive %}{% endfor %}", {"unsupported 'recursive' loop"}));
   EXPECT_TRUE(refused("{{ '%e' % 1 }}", {"unsupported format '%e'"}));
+  EXPECT_TRUE(refused("{{ '%.3d' % 1 }}", {"unsupported format '%.3d'"}));
+  for (const char* format : {"{:<05d}", "{:x>05}", "{!s:05}", "{!a}", "{:^5}", "{:,}"}) {
+    EXPECT_TRUE(refused(fmt::format("{{{{ '{}'.format(1) }}}}", format), {"unsupported format", format}));
+  }
   EXPECT_TRUE(refused("{{ strftime_now('%U') }}", {"unsupported time format '%U'"}));
+  EXPECT_TRUE(refused("{{ strftime_now('%Y%-') }}", {"'%Y%-' ends in the middle of a field"}));
 }
 
 TEST(Jinja, SaysWhereAndWhyATemplateIsWrong) {
@@ -60,6 +65,7 @@ TEST(Jinja, SaysWhereAndWhyATemplateIsWrong) {
   EXPECT_TRUE(refused("\n{{ 'a }}\n\n", {"line 2: a string is not closed"}));
   EXPECT_TRUE(refused("{% macro m() %}\n{{ a.b }}{% endmacro %}\n{{ m() }}", {"line 2: 'a' is undefined"}));
   EXPECT_TRUE(refused("{{ 'a' +\nb }}", {"line 1: cannot apply '+' to string and undefined 'b'"}));
+  EXPECT_TRUE(refused("{{ '1e999' | float }}", {"'1e999' is out of range"}));
   EXPECT_TRUE(refused("{{ 2 ** 64 }}", {"an integer is too large"}));
   EXPECT_TRUE(refused("{{ '\\ud800' }}", {"'d800' is not a character"}));
   EXPECT_TRUE(refused("a\xFF", {"t.jinja", "UTF-8"}));

@@ -116,20 +116,45 @@ Value tojson_filter(const Value& value, Arguments& arguments) {
   return to_json(value, style);
 }
 
+// A number's text as from_chars takes it: without the spaces, plus sign and underscores that Python allows.
+std::string plain_digits(const Text& text) {
+  std::string_view given = strip(text, Side::both).read();
+  if (given.starts_with('+') && !given.starts_with("+-")) given.remove_prefix(1);
+  spend_steps(given.size() / 4);
+  const auto is_digit_at = [&](size_t at) {
+    return at < given.size() && is_digit(static_cast<uint8_t>(given[at]));
+  };
+  std::string digits;
+  for (size_t at = 0; at < given.size(); ++at) {
+    if (given[at] != '_' || at == 0 || !is_digit_at(at - 1) || !is_digit_at(at + 1)) digits += given[at];
+  }
+  return digits;
+}
+
+// Empty if `digits` is not a number.
 template <typename Number, typename... Base>
-std::optional<Number> parse_number(const Text& text, Base... base) {
-  std::string_view digits = strip(text, Side::both).read();
-  if (digits.starts_with('+')) digits.remove_prefix(1);
+std::optional<Number> parse_number(std::string_view digits, Base... base) {
   Number number{};
   const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), number, base...);
-  if (error != std::errc() || end != digits.data() + digits.size()) return std::nullopt;
+  if (error == std::errc::invalid_argument || end != digits.data() + digits.size()) return std::nullopt;
+  if (error != std::errc()) fail("the number '{}' is out of range", excerpt(Text(digits)));
   return number;
+}
+
+std::optional<int64_t> parse_integer(const Text& text, int base) {
+  std::string digits = plain_digits(text);
+  const size_t start = digits.starts_with('-') ? 1 : 0;
+  const std::string_view letters = base == 16 ? "xX" : base == 8 ? "oO" : base == 2 ? "bB" : "";
+  if (digits.size() > start + 2 && digits[start] == '0' && letters.find(digits[start + 1]) != letters.npos) {
+    digits.erase(start, 2);
+  }
+  return parse_number<int64_t>(digits, base);
 }
 
 std::optional<double> as_real(const Value& value) {
   value.require_defined();
   if (value.is_number()) return value.real();
-  return value.is_text() ? parse_number<double>(value.text()) : std::nullopt;
+  return value.is_text() ? parse_number<double>(plain_digits(value.text())) : std::nullopt;
 }
 
 Value float_filter(const Value& value, Arguments& arguments) {
@@ -144,13 +169,14 @@ Value int_filter(const Value& value, Arguments& arguments) {
   if (base < 2 || base > 36) fail("unsupported base {} for 'int'", base);
   if (value.is_integer()) return value.integer();
   if (value.is_text()) {
-    if (const auto integer = parse_number<int64_t>(value.text(), static_cast<int>(base))) return *integer;
+    if (const auto integer = parse_integer(value.text(), static_cast<int>(base))) return *integer;
   }
   const std::optional<double> real = as_real(value);
   return real && std::isfinite(*real) ? truncate(*real) : fallback;
 }
 
 Value abs_filter(const Value& value, Arguments& /*arguments*/) {
+  if (value.is_bool()) return value.integer();
   return std::signbit(value.real()) ? negate(value) : value;
 }
 
@@ -165,7 +191,7 @@ Value round_filter(const Value& value, Arguments& arguments) {
   if (!method.equals("common")) fail("unsupported method '{}' for 'round'", excerpt(method));
   if (value.is_integer()) return value;
   // Python rounds the exact decimal expansion; scaling first would round twice.
-  return parse_number<double>(Text(fmt::format("{:.{}f}", value.real(), digits))).value_or(value.real());
+  return parse_number<double>(fmt::format("{:.{}f}", value.real(), digits)).value_or(value.real());
 }
 
 constexpr Builtin kFilters[] = {

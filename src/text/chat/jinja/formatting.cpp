@@ -1,9 +1,7 @@
 #include "text/chat/jinja/formatting.hpp"
 
 #include <charconv>
-#include <ctime>
 
-#include "base/environment.hpp"
 #include "base/error.hpp"
 #include "text/chat/jinja/operators.hpp"
 #include "text/chat/jinja/printing.hpp"
@@ -85,6 +83,7 @@ Text format_field(const Value& value, const Field& field, const Pattern& pattern
     const Text cut = field.precision < 0 ? text : substring(text, 0, static_cast<size_t>(field.precision));
     return pad(cut, field.width, field.fill, field.padded);
   }
+  if (field.precision >= 0 && field.type != 'f') pattern.refuse();
   std::string digits;
   if (field.type == 'd' || field.type == 'i') {
     digits = std::to_string(value.is_real() ? truncate(value.real()) : value.integer());
@@ -107,20 +106,23 @@ Text format_field(const Value& value, const Field& field, const Pattern& pattern
 Field read_brace_field(Pattern& pattern, const Value& value) {
   const auto is_alignment = [](char c) { return c == '<' || c == '>' || c == '^'; };
   Field field{.padded = value.is_number() ? Side::left : Side::right};
-  if (pattern.peek() != '}' && is_alignment(pattern.peek(1))) field.fill = pattern.take_character();
+  if (is_alignment(pattern.peek(1))) field.fill = pattern.take_character();
+  const bool aligned = is_alignment(pattern.peek());
   if (pattern.accept('<')) {
     field.padded = Side::right;
   } else if (pattern.accept('>')) {
     field.padded = Side::left;
   }
   read_sizes(pattern, field);
+  if (field.zeros && (aligned || !value.is_number())) pattern.refuse();
   if (pattern.peek() != '}') {
     field.type = pattern.take_character().read()[0];
-  } else if (value.is_integer() && !value.is_bool()) {
+  } else if (value.is_integer()) {
     field.type = 'd';
   } else if (value.is_real() && (field.precision >= 0 || field.plus || field.zeros)) {
     pattern.refuse();
   }
+  if (field.type == 'd' && value.is_real()) pattern.refuse();
   return field;
 }
 
@@ -133,81 +135,6 @@ const Value& named_value(const Dict& values, const Text& name) {
   const Value* value = values.find(name);
   if (value == nullptr) fail("no value named '{}' for the format", excerpt(name));
   return *value;
-}
-
-std::tm calendar_now() {
-  std::tm calendar{};
-  const std::optional<std::string> epoch = environment_variable("SOURCE_DATE_EPOCH");
-  if (!epoch) {
-    const std::time_t now = std::time(nullptr);
-    localtime_r(&now, &calendar);
-    return calendar;
-  }
-  constexpr std::time_t kYear10000 = 253'402'300'800;
-  std::time_t seconds = -1;
-  const char* end = epoch->data() + epoch->size();
-  if (std::from_chars(epoch->data(), end, seconds).ptr != end || seconds < 0 || seconds >= kYear10000) {
-    fail("SOURCE_DATE_EPOCH is '{}'. Set it to a count of seconds since 1970, or unset it", *epoch);
-  }
-  gmtime_r(&seconds, &calendar);
-  return calendar;
-}
-
-// Not the C library's strftime, whose names follow the locale and whose flags vary by system.
-std::optional<std::string> time_field(const std::tm& time, char code, bool padded) {
-  static constexpr std::string_view kDays[] = {"Sunday",   "Monday", "Tuesday", "Wednesday",
-                                               "Thursday", "Friday", "Saturday"};
-  static constexpr std::string_view kMonths[] = {"January",   "February", "March",    "April",
-                                                 "May",       "June",     "July",     "August",
-                                                 "September", "October",  "November", "December"};
-  const auto number = [&](int value, int width = 2) {
-    return fmt::format("{:0{}}", value, padded ? width : 1);
-  };
-  switch (code) {
-    case 'Y':
-      return number(time.tm_year + 1900);
-    case 'y':
-      return number(time.tm_year % 100);
-    case 'm':
-      return number(time.tm_mon + 1);
-    case 'd':
-      return number(time.tm_mday);
-    case 'e':
-      return fmt::format("{:{}}", time.tm_mday, padded ? 2 : 1);
-    case 'j':
-      return number(time.tm_yday + 1, 3);
-    case 'w':
-      return number(time.tm_wday, 1);
-    case 'H':
-      return number(time.tm_hour);
-    case 'I':
-      return number((time.tm_hour + 11) % 12 + 1);
-    case 'M':
-      return number(time.tm_min);
-    case 'S':
-      return number(time.tm_sec);
-    case 'p':
-      return time.tm_hour < 12 ? "AM" : "PM";
-    case 'A':
-      return std::string(kDays[time.tm_wday]);
-    case 'a':
-      return std::string(kDays[time.tm_wday].substr(0, 3));
-    case 'B':
-      return std::string(kMonths[time.tm_mon]);
-    case 'b':
-      return std::string(kMonths[time.tm_mon].substr(0, 3));
-    case 'F':
-      return fmt::format("{}-{:02}-{:02}", time.tm_year + 1900, time.tm_mon + 1, time.tm_mday);
-    case 'T':
-      return fmt::format("{:02}:{:02}:{:02}", time.tm_hour, time.tm_min, time.tm_sec);
-    case 'Z':
-    case 'z':
-      return "";  // Python's datetime.now() has no zone.
-    case '%':
-      return "%";
-    default:
-      return std::nullopt;
-  }
 }
 
 }  // namespace
@@ -249,27 +176,17 @@ Text format_with_braces(const Text& text, const List& positional, const Dict& na
     if (!pattern.accept('{')) pattern.refuse();
     const int index = pattern.take_number();
     const Text name = pattern.take_until("!:}.[");
+    if (index >= 0 && !name.empty()) pattern.refuse();
     Value value = name.empty() ? nth_value(positional, index < 0 ? next++ : static_cast<size_t>(index))
                                : named_value(named, name);
-    if (pattern.accept('!')) value = pattern.take_character().equals("r") ? to_repr(value) : to_text(value);
-    const Field field = pattern.accept(':') ? read_brace_field(pattern, value) : Field();
+    if (pattern.accept('!')) {
+      if (pattern.peek() != 'r' && pattern.peek() != 's') pattern.refuse();
+      value = pattern.take_character().equals("r") ? to_repr(value) : to_text(value);
+    }
+    const Field field =
+        pattern.accept(':') && pattern.peek() != '}' ? read_brace_field(pattern, value) : Field();
     if (!pattern.accept('}')) pattern.refuse();
     out.append(format_field(value, field, pattern));
-  }
-  return out;
-}
-
-Text format_now(const Text& text) {
-  spend_steps(100);  // The system may look at its time zone file.
-  const std::tm now = calendar_now();
-  Pattern pattern(text);
-  Text out;
-  while (out.append(pattern.take_until("%")), pattern.accept('%')) {
-    const bool padded = !pattern.accept('-');
-    const Text code = pattern.take_character();
-    const std::optional<std::string> field = time_field(now, code.read()[0], padded);
-    if (!field) fail("unsupported time format '%{}'", code.read());
-    out.append(*field, code.origin_at(0));
   }
   return out;
 }

@@ -2,9 +2,9 @@
 
 #include "base/error.hpp"
 #include "text/chat/jinja/builtins.hpp"
-#include "text/chat/jinja/formatting.hpp"
 #include "text/chat/jinja/operators.hpp"
 #include "text/chat/jinja/printing.hpp"
+#include "text/chat/jinja/time_format.hpp"
 
 namespace assay::jinja {
 namespace {

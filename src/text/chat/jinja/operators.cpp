@@ -51,7 +51,8 @@ double real_arithmetic(Operator op, double a, double b) {
 
 Value arithmetic(Operator op, const Value& a, const Value& b) {
   const bool divides = op == Operator::divide || op == Operator::floor_divide || op == Operator::modulo;
-  if (divides && b.real() == 0) fail("division by zero");
+  const bool inverts_zero = op == Operator::power && a.real() == 0 && b.real() < 0;
+  if ((divides && b.real() == 0) || inverts_zero) fail("division by zero");
   const bool fractional = op == Operator::divide || (op == Operator::power && b.real() < 0);
   if (a.is_integer() && b.is_integer() && !fractional)
     return integer_arithmetic(op, a.integer(), b.integer());

@@ -24,9 +24,13 @@ class Path {
     }
   }
 
-  Value follow(Value value) const {
+  // Unless it is none, `fallback` stands in for each part that is undefined.
+  Value follow(Value value, const Value& fallback = None()) const {
     spend_steps(1 + keys_.size());
-    for (const Value& key : keys_) value = item(value, key);
+    for (const Value& key : keys_) {
+      value = item(value, key);
+      if (value.is_undefined() && !fallback.is_none()) value = fallback;
+    }
     return value;
   }
 
@@ -147,10 +151,7 @@ Value map_filter(const Value& value, Arguments& arguments) {
   if (const std::optional<Value> attribute = arguments.take_named("attribute")) {
     const Path path(*attribute);
     const Value fallback = arguments.take_named("default").value_or(None());
-    for (const Value& each : items.list()) {
-      const Value found = path.follow(each);
-      result.push(found.is_undefined() && !fallback.is_none() ? fallback : found);
-    }
+    for (const Value& each : items.list()) result.push(path.follow(each, fallback));
     return result;
   }
   // `map('map', 'map', ...)` recurses once for each argument.

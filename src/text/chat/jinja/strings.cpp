@@ -2,10 +2,9 @@
 
 #include <utf8proc.h>
 
-#include <cstring>
-
 #include "base/error.hpp"
 #include "base/utf8.hpp"
+#include "text/search.hpp"
 
 namespace assay::jinja {
 namespace {
@@ -53,8 +52,7 @@ size_t skip_characters(std::string_view bytes, size_t offset, size_t count) {
   return offset;
 }
 
-// Finds the occurrences of a needle that do not overlap, from either end. It rests on memmem, which unlike
-// string_view::find takes linear time on any input.
+// Finds the occurrences of a needle that do not overlap, from either end.
 class Searcher {
  public:
   Searcher(const Text& text, const Text& needle, Side from)
@@ -67,10 +65,8 @@ class Searcher {
 
   size_t next() {
     spend_on_bytes(needle_.size());
-    const void* found =
-        memmem(text_.data() + offset_, text_.size() - offset_, needle_.data(), needle_.size());
-    if (found == nullptr) return npos;
-    const auto begin = static_cast<size_t>(static_cast<const char*>(found) - text_.data());
+    const size_t begin = find_bytes(text_, needle_, offset_);
+    if (begin == npos) return npos;
     offset_ = begin + needle_.size();
     return backward_ ? text_.size() - offset_ : begin;
   }

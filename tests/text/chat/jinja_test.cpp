@@ -87,6 +87,7 @@ TEST(JinjaLimits, RunawayWorkStopsAtTheStepLimit) {
   for (const std::string& source : {
            loop + loop + loop + "{% endfor %}{% endfor %}{% endfor %}",
            "{% set s = 'a' * 100000 %}" + loop + "{{ 'b' in s }}{% endfor %}",
+           loop + "{{ 1e308 | round(30) }}{% endfor %}",
            doubled + "{{ ns.a == ns.b }}",
            doubled + "{{ ns.a }}",
            doubled + "{{ ns.a | tojson }}",

@@ -191,7 +191,9 @@ Value round_filter(const Value& value, Arguments& arguments) {
   if (!method.equals("common")) fail("unsupported method '{}' for 'round'", excerpt(method));
   if (value.is_integer()) return value;
   // Python rounds the exact decimal expansion; scaling first would round twice.
-  return parse_number<double>(fmt::format("{:.{}f}", value.real(), digits)).value_or(value.real());
+  const std::string rounded = fmt::format("{:.{}f}", value.real(), digits);
+  spend_steps(rounded.size());
+  return parse_number<double>(rounded).value_or(value.real());
 }
 
 constexpr Builtin kFilters[] = {

@@ -11,6 +11,7 @@ assay_library(models
     families/qwen2.cpp
     families/qwen3.cpp
     rope.cpp
+    rotary_stack.cpp
     token_tables.cpp
     weights.cpp
     windows.cpp

@@ -120,6 +120,12 @@ op::RopeTable yarn_table(const Spectrum& spectrum, const RopeSettings& s) {
   return table;
 }
 
+// YaRN is added to a config by hand, and Qwen's instructions for that leave max_position_embeddings as it is.
+int yarn_context(const RopeSettings& s) {
+  const double stretched = s.original_context * read_context_factor(s);
+  return static_cast<int>(std::clamp<double>(stretched, s.max_context, kMaxContext));
+}
+
 double longrope_magnitude(const RopeSettings& s) {
   if (s.fields.has("attention_factor")) return read_factor(s.fields, "attention_factor");
   const double factor = read_context_factor(s);
@@ -202,7 +208,8 @@ Rope make_rope(const RopeSettings& settings, int head_dim) {
   }
 
   Rope rope{.layout = {.head_dim = head_dim, .pair_distance = proportional ? head_dim / 2 : spectrum.pairs},
-            .short_context = settings.max_context};
+            .short_context = settings.max_context,
+            .max_context = settings.max_context};
   if (kind == "default") {
     rope.short_table = linear_table(spectrum, 1);
   } else if (kind == "linear") {
@@ -213,6 +220,7 @@ Rope make_rope(const RopeSettings& settings, int head_dim) {
     rope.short_table = llama3_table(spectrum, settings);
   } else if (kind == "yarn") {
     rope.short_table = yarn_table(spectrum, settings);
+    rope.short_context = rope.max_context = yarn_context(settings);
   } else if (kind == "longrope") {
     rope.short_table = longrope_table(spectrum, settings, "short_factor");
     rope.long_table = longrope_table(spectrum, settings, "long_factor");

@@ -23,6 +23,7 @@ struct Rope {
   op::RopeTable short_table;
   op::RopeTable long_table;  // Only longrope has a second table, for contexts beyond short_context.
   int short_context = 0;
+  int max_context = 0;
 
   // One table serves every position, so that a token's logits do not depend on how long its sequence grows.
   const op::RopeTable& table_for(int context) const {

@@ -123,6 +123,21 @@ TEST(Rope, LongropeTakesItsLongListOnlyBeyondTheOriginalContext) {
   EXPECT_EQ(logits_at(513), logits_at(2048));
 }
 
+TEST(Rope, YarnStretchesTheContextAndNeverShortensIt) {
+  const auto context_with = [](const std::string& fields) {
+    const DecoderInfo info = describe_decoder(
+        config_without("qwen3", {"rope_parameters"},
+                       R"({"max_position_embeddings": 40960, "rope_scaling": {)" + fields + "}}"));
+    EXPECT_EQ(info.default_context, info.max_context);
+    return info.max_context;
+  };
+  EXPECT_EQ(context_with(R"("type": "yarn", "factor": 4, "original_max_position_embeddings": 32768)"),
+            131072);
+  EXPECT_EQ(context_with(R"("type": "yarn", "factor": 2, "original_max_position_embeddings": 4096)"), 40960);
+  EXPECT_EQ(context_with(R"("type": "yarn", "factor": 1e9)"), models::kMaxContext);
+  EXPECT_EQ(context_with(R"("type": "linear", "factor": 4)"), 40960);
+}
+
 TEST(Rope, RefusesWhatItCannotCompute) {
   const auto with = [](const char* model, const std::string& fields) {
     return [=] {

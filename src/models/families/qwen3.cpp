@@ -1,65 +1,24 @@
 // Qwen3: a pre-norm decoder that normalizes each query and key head.
 
-#include "models/family.hpp"
-#include "models/token_tables.hpp"
+#include "models/rotary_stack.hpp"
 #include "models/windows.hpp"
 
 namespace assay::models {
-namespace {
-
-struct Qwen3Config {
-  Sizes sizes;
-  Rope rope;
-  float eps;
-  Activation activation;
-  bool tied;
-  Bias attention_bias;
-  std::vector<int> windows;
-};
-
-Value self_attention(DecoderGraph& g, Value x, const Weights& w, const Qwen3Config& c,
-                     const Rotation& rotation, int window) {
-  const Heads& heads = c.sizes.heads;
-  Qkv qkv = project_qkv(g, x, w, heads, c.attention_bias);
-  g.set_role(Role::attention);
-  qkv.q = head_rms_norm(g, qkv.q, w["q_norm"], heads.dim, c.eps);
-  qkv.k = head_rms_norm(g, qkv.k, w["k_norm"], heads.dim, c.eps);
-  const Value mixed = rotary_attention(g, qkv, heads, rotation, window);
-  return linear(g, mixed, w["o_proj"], c.sizes.hidden, c.attention_bias);
-}
-
-Value build(const Qwen3Config& c, DecoderGraph& g, const Weights& root) {
-  const Weights model = root.optional_prefix("model");
-  const TokenTables tables = load_token_tables(model["embed_tokens"], root["lm_head"], c.sizes, c.tied);
-  const Rotation rotation = g.rotation(c.rope);
-  Value h = look_up(g, tables.embedding, g.tokens());
-  for (int layer = 0; layer < c.sizes.layers; ++layer) {
-    const Weights w = model["layers"][layer];
-    g.set_label({Role::attn_qkv, layer});
-    Value x = rms_norm(g, h, w["input_layernorm"], c.eps);
-    h = g.add(h, self_attention(g, x, w["self_attn"], c, rotation, c.windows[layer]));
-    g.set_label({Role::mlp, layer});
-    x = rms_norm(g, h, w["post_attention_layernorm"], c.eps);
-    h = g.add(h, gated_mlp(g, x, w["mlp"], c.sizes.mlp, c.activation));
-  }
-  h = rms_norm(g, g.begin_head(h), model["norm"], c.eps);
-  return project(g, tables.head, h);
-}
-
-}  // namespace
 
 Architecture read_qwen3(const ConfigFile& config) {
-  const Sizes sizes = read_sizes(config, {.kv_heads = 32, .head_dim = 128, .max_context = 32768});
-  const Qwen3Config c{
-      .sizes = sizes,
-      .rope = read_whole_head_rope(config, sizes),
-      .eps = read_epsilon(config, "rms_norm_eps", 1e-6),
-      .activation = read_activation(config, "hidden_act", "silu"),
-      .tied = config.boolean("tie_word_embeddings", false),
-      .attention_bias = bias_if(config.boolean("attention_bias", false)),
-      .windows = read_opt_in_windows(config, sizes.layers),
+  const RotaryStack c = read_rotary_stack(config, {.kv_heads = 32, .head_dim = 128, .max_context = 32768});
+  const Bias bias = bias_if(config.boolean("attention_bias", false));
+  const std::vector<int> windows = read_opt_in_windows(config, c.sizes.layers);
+
+  const auto self_attn = [=](DecoderGraph& g, Value x, const Weights& w, const Layer& layer) {
+    Qkv qkv = project_qkv(g, x, w, c.sizes.heads, bias);
+    g.set_role(Role::attention);
+    qkv.q = head_rms_norm(g, qkv.q, w["q_norm"], c.sizes.heads.dim, c.eps);
+    qkv.k = head_rms_norm(g, qkv.k, w["k_norm"], c.sizes.heads.dim, c.eps);
+    const Value mixed = rotary_attention(g, qkv, c.sizes.heads, layer.rotation, windows[layer.index]);
+    return linear(g, mixed, w["o_proj"], c.sizes.hidden, bias);
   };
-  return {sizes, c.rope.short_context, std::bind_front(build, c)};
+  return assemble(c, self_attn, usual_mlp(c));
 }
 
 }  // namespace assay::models

@@ -6,6 +6,7 @@
 #include <optional>
 #include <utility>
 
+#include "api/trim.hpp"
 #include "base/error.hpp"
 #include "base/json.hpp"
 #include "base/utf8.hpp"
@@ -61,16 +62,14 @@ std::vector<BatchLine> split_batch(std::string& bytes, std::string_view source) 
   if (bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF")) {
     bytes = decode_saved_text(std::move(bytes), source);
   }
-  constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
   std::vector<BatchLine> lines;
   std::string_view rest = bytes;
   for (int64_t number = 1; !rest.empty(); ++number) {
     std::string_view text = rest.substr(0, rest.find_first_of("\r\n"));
     rest.remove_prefix(text.size());
     rest.remove_prefix(rest.starts_with("\r\n") ? 2 : std::min<size_t>(rest.size(), 1));
-    // Files that were joined have a mark at each seam.
-    if (text.starts_with(kByteOrderMark)) text.remove_prefix(kByteOrderMark.size());
-    if (text.find_first_not_of(" \t") != std::string_view::npos) lines.push_back({number, text});
+    text = without_byte_order_mark(text);
+    if (!trimmed(text).empty()) lines.push_back({number, text});
   }
   if (lines.size() > 1 && (lines[0].text == "[" || lines[0].text == "{") && Json::accept(bytes)) {
     fail("{}: found one JSON document over several lines. Give JSON Lines, with each request on one line.",

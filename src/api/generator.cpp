@@ -8,33 +8,37 @@
 
 namespace assay {
 
-Generator::Generator(Model& model)
-    : model_(model), defaults_(fetch_generation_defaults(model.source(), model.config())) {
-  for (const std::string& notice : defaults_.notices) model.notify(notice);
+Generator::Generator(Model& model, DefaultsScope scope)
+    : model_(model), defaults_(fetch_generation_defaults(model.source(), model.config(), scope)) {
   try {
-    if (model.text().has_tokenizer()) {
-      tokenizer_ = &model.text().tokenizer();
-      if (const std::optional<TokenId> end = model.text().end_token()) defaults_.stop_tokens.push_back(*end);
-    }
+    if (model.text().has_tokenizer()) tokenizer_ = &model.text().tokenizer();
   } catch (const Error& error) {
     model.notify(error.what());  // Token ids run all the same, and a prompt of text meets this error again.
+  }
+  if (const std::optional<TokenId> end = writes_text() ? model.text().end_token() : std::nullopt) {
+    defaults_.stop_tokens.push_back(*end);
   }
   std::erase_if(defaults_.stop_tokens, [&](TokenId id) { return id >= model.info().vocabulary_size; });
 }
 
-Request Generator::make_request(const Prompt& prompt, const ReplySettings& settings) const {
+void Generator::check(const ReplySettings& settings) const {
   validate(settings);
-  model_.require_runnable(prompt.tokens);
   if (!settings.stop.empty() && !writes_text()) fail("a stop string needs the model's tokenizer.json.");
+  resolve_sampling(defaults_, settings.sampling);
+}
+
+void Generator::check(const Prompt& prompt, const ReplySettings& settings) const {
+  check(settings);
+  model_.require_runnable(prompt.tokens);
+}
+
+Request Generator::make_request(const Prompt& prompt, const ReplySettings& settings) const {
+  check(prompt, settings);
   return {.prompt = prompt.tokens,
           .sampling = resolve_sampling(defaults_, settings.sampling),
           .max_new_tokens = settings.max_new_tokens,
           .stop_tokens = settings.ignore_eos ? std::vector<TokenId>() : defaults_.stop_tokens,
-          .top_logits = std::min(settings.top_logits, model_.info().vocabulary_size)};
-}
-
-void Generator::check(const Prompt& prompt, const ReplySettings& settings) const {
-  make_request(prompt, settings);
+          .top_logits = settings.top_logits};
 }
 
 RequestId Generator::submit(const Prompt& prompt, const ReplySettings& settings) {

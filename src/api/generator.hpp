@@ -23,11 +23,12 @@ struct ReplyEvent {
 class Generator {
  public:
   // Needs no weights. Where the model has no usable tokenizer, replies have tokens and no text.
-  explicit Generator(Model& model);
+  explicit Generator(Model& model, DefaultsScope scope = DefaultsScope::everything);
 
   bool writes_text() const { return tokenizer_ != nullptr; }
 
-  // Throws what `submit` would, but needs no weights.
+  // Both throw what `submit` would, but need no weights.
+  void check(const ReplySettings& settings) const;
   void check(const Prompt& prompt, const ReplySettings& settings) const;
   // The model must be loaded.
   RequestId submit(const Prompt& prompt, const ReplySettings& settings);

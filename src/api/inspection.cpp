@@ -1,6 +1,7 @@
 #include "api/inspection.hpp"
 
 #include <algorithm>
+#include <limits>
 #include <map>
 #include <numeric>
 #include <set>
@@ -11,6 +12,7 @@
 #include "base/error.hpp"
 #include "base/function_ref.hpp"
 #include "base/json.hpp"
+#include "base/machine.hpp"
 #include "formats/weight_files.hpp"
 
 namespace assay {
@@ -63,8 +65,15 @@ WeightSummary summarize_weights(const ModelFiles& files) {
   return summary;
 }
 
-MemoryNeeds measure_memory(const Compute& compute, const ModelFiles& files) {
-  const Budget budget = plan_budget(*compute.backend, files, compute.engine);
+// A model that does not fit is measured all the same, and the refusal goes to `shortfalls`.
+MemoryNeeds measure_memory(const Compute& compute, const ModelFiles& files,
+                           std::vector<std::string>& shortfalls) {
+  EngineOptions unlimited = compute.engine;
+  unlimited.memory_bytes = std::numeric_limits<int64_t>::max();
+  Budget budget = plan_budget(*compute.backend, files, unlimited);
+  budget.memory_bytes = compute.engine.memory_bytes.value_or(free_memory_bytes());
+  attempt(shortfalls, [&] { budget = plan_budget(*compute.backend, files, compute.engine); });
+
   const std::vector<int64_t>& page_bytes = budget.footprint.page_bytes;
   return {.context = budget.context,
           .weight_bytes = budget.footprint.weight_bytes,
@@ -124,12 +133,11 @@ Inspection inspect_model(const std::string& name, const ComputeOptions& options,
     found.info = describe_decoder(files.config);
     if (!options.random_weights) files.checkpoint = open_present_weights(*source, found.notes);
     found.weights = summarize_weights(files);
-    found.memory = measure_memory(compute, files);
+    // How much memory happens to be free is no fault of the model or the options.
+    found.memory = measure_memory(compute, files, options.memory_bytes ? found.unsupported : found.notes);
   });
   attempt(found.unsupported, [&] {
-    const GenerationDefaults defaults = fetch_generation_defaults(*source, files.config);
-    resolve_sampling(defaults, {});
-    found.notes.insert(found.notes.end(), defaults.notices.begin(), defaults.notices.end());
+    resolve_sampling(fetch_generation_defaults(*source, files.config, DefaultsScope::everything), {});
   });
   ModelText text(*source, {});
   attempt(found.unsupported, [&] {

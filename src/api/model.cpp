@@ -22,9 +22,7 @@ Model::Model(std::string name, const ComputeOptions& options, DownloadEvents eve
       info_(describe_decoder(config_)),
       text_(*source_, std::move(template_file)),
       context_(options.context.value_or(info_.default_context)) {
-  if (context_ > info_.max_context) {
-    fail("--context: found {}, but the model's limit is {} tokens.", context_, info_.max_context);
-  }
+  validate(compute_.engine, info_);
 }
 
 std::vector<TokenId> Model::encode(std::string_view plain_text) {
@@ -35,23 +33,14 @@ std::vector<TokenId> Model::encode(std::string_view plain_text) {
   return tokens;
 }
 
-void Model::require_in_vocabulary(std::span<const TokenId> tokens) const {
-  for (const TokenId token : tokens) {
-    if (token < 0 || token >= info_.vocabulary_size) {
-      fail("token id {} is out of range: the model's vocabulary has {} tokens, with ids from 0 to {}.", token,
-           info_.vocabulary_size, info_.vocabulary_size - 1);
-    }
-  }
+void Model::require_runnable(std::span<const TokenId> prompt) const {
+  const char* remedy = std::ssize(prompt) > info_.max_context ? "Shorten it."
+                       : is_short_of_memory()                 ? "Shorten it, or allow more memory."
+                                                              : "Shorten it, or raise --context.";
+  validate_prompt(prompt, info_.vocabulary_size, context_, remedy);
 }
 
-void Model::require_runnable(std::span<const TokenId> prompt) const {
-  if (prompt.empty()) fail("the prompt is empty. Give at least one token.");
-  require_in_vocabulary(prompt);
-  if (std::ssize(prompt) > context_) {
-    fail("the prompt has {} tokens, but the context holds {}. Shorten it{}.", prompt.size(), context_,
-         std::ssize(prompt) <= info_.max_context ? ", or raise --context" : "");
-  }
-}
+bool Model::is_short_of_memory() const { return !options_.context && context_ < info_.default_context; }
 
 void Model::load(const Usage& usage) {
   if (engine_) return;
@@ -71,13 +60,10 @@ void Model::load(const Usage& usage) {
 
   const Budget& budget = engine_->budget();
   context_ = budget.context;
-  if (context_ == info_.max_context) return;
-  std::string reason;
-  if (!options_.context) {
-    reason = context_ < info_.default_context
-                 ? fmt::format(": no more fits in {} of memory", format_bytes(budget.memory_bytes))
-                 : "; --context raises it";
-  }
+  if (options_.context || context_ == info_.max_context) return;
+  const std::string reason =
+      is_short_of_memory() ? fmt::format(": no more fits in {} of memory", format_bytes(budget.memory_bytes))
+                           : "; --context raises it";
   notify(fmt::format("the context is {} tokens, of the model's {}{}", context_, info_.max_context, reason));
 }
 

@@ -37,7 +37,6 @@ class Model {
 
   // Plain text, with the tokenizer's special tokens. Random weights with no tokenizer take its bytes.
   std::vector<TokenId> encode(std::string_view plain_text);
-  void require_in_vocabulary(std::span<const TokenId> tokens) const;
   // Refuses a prompt that is empty, holds an unknown token or passes the context.
   void require_runnable(std::span<const TokenId> prompt) const;
 
@@ -52,6 +51,8 @@ class Model {
   void notify(std::string_view message) const;
 
  private:
+  bool is_short_of_memory() const;
+
   std::string name_;
   ComputeOptions options_;
   DownloadEvents events_;

@@ -11,10 +11,11 @@ ConfigFile fetch_config(ModelSource& source) {
   return ConfigFile::read(source.fetch(ModelPart::config) / "config.json");
 }
 
-GenerationDefaults fetch_generation_defaults(ModelSource& source, const ConfigFile& config) {
+GenerationDefaults fetch_generation_defaults(ModelSource& source, const ConfigFile& config,
+                                             DefaultsScope scope) {
   const std::filesystem::path path = source.fetch(ModelPart::config) / "generation_config.json";
-  return read_generation_defaults(config,
-                                  is_listed(path) ? std::optional(ConfigFile::read(path)) : std::nullopt);
+  return read_generation_defaults(
+      config, is_listed(path) ? std::optional(ConfigFile::read(path)) : std::nullopt, scope);
 }
 
 ModelFiles fetch_model_files(ModelSource& source, bool random_weights) {

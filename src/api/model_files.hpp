@@ -13,7 +13,8 @@ bool is_listed(const std::filesystem::path& path);
 
 // Both fetch config.json and its companions, and nothing else.
 ConfigFile fetch_config(ModelSource& source);
-GenerationDefaults fetch_generation_defaults(ModelSource& source, const ConfigFile& config);
+GenerationDefaults fetch_generation_defaults(ModelSource& source, const ConfigFile& config,
+                                             DefaultsScope scope);
 
 // Fetches the config and refuses a model that cannot run; only then fetches the weights, unless they are to
 // be random.

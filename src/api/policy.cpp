@@ -5,6 +5,7 @@
 #include <initializer_list>
 #include <string_view>
 
+#include "api/trim.hpp"
 #include "base/error.hpp"
 #include "base/json.hpp"
 #include "formats/untrusted_text.hpp"
@@ -22,12 +23,6 @@ std::string one_of(Words words) {
     if (!text.empty()) text += &word == words.end() - 1 ? " or " : ", ";
     text += word;
   }
-  return text;
-}
-
-std::string_view trimmed(std::string_view text) {
-  while (text.starts_with(' ')) text.remove_prefix(1);
-  while (text.ends_with(' ')) text.remove_suffix(1);
   return text;
 }
 

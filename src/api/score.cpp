@@ -28,7 +28,7 @@ double Score::perplexity() const {
 Score score_tokens(Model& model, std::span<const TokenId> tokens, std::optional<int> stride,
                    FunctionRef<void(int64_t scored_tokens)> on_progress) {
   if (tokens.size() < 2) fail("scoring needs at least 2 tokens, and the text has {}.", tokens.size());
-  model.require_in_vocabulary(tokens);
+  require_in_vocabulary(tokens, model.info().vocabulary_size);
   choose_stride(stride, model.context());
   model.load({.scores_prompts = true});
 

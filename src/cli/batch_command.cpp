@@ -24,7 +24,7 @@ class Batch {
   Batch(const RunOptions& options, Model& model, std::vector<BatchLine> lines)
       : options_(options),
         model_(model),
-        generator_(model),
+        generator_(model, options.generate.defaults),
         lines_(std::move(lines)),
         most_at_once_(static_cast<int>(std::min(lines_.size(), kMostAtOnce))) {}
 

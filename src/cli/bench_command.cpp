@@ -1,9 +1,8 @@
-#include "cli/bench_command.hpp"
-
 #include <algorithm>
 #include <optional>
 
 #include "api/model_files.hpp"
+#include "cli/commands.hpp"
 #include "cli/console.hpp"
 #include "measure/limits_suite.hpp"
 #include "measure/model_suite.hpp"
@@ -50,7 +49,7 @@ int run_bench(const BenchOptions& options) {
     }
   }
   print(options.json ? format_json(*report) : format_table(*report));
-  return 0;
+  return kExitDone;
 }
 
 }  // namespace assay::cli

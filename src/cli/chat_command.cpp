@@ -1,9 +1,9 @@
-#include <algorithm>
 #include <memory>
 #include <string>
 #include <utility>
 
 #include "api/conversation.hpp"
+#include "api/trim.hpp"
 #include "base/error.hpp"
 #include "cli/commands.hpp"
 #include "cli/console.hpp"
@@ -17,11 +17,6 @@ constexpr std::string_view kHelp = R"(/clear   Forget the conversation
 /exit    End the chat, as Ctrl-D does
 /help    Show this
 Ctrl-C stops a reply. End a line with \ to go on in the next.)";
-
-std::string_view trimmed(std::string_view line) {
-  line.remove_prefix(std::min(line.find_first_not_of(" \t\n"), line.size()));
-  return line.substr(0, line.find_last_not_of(" \t\n") + 1);
-}
 
 // A slash and one word. A message may start with a path.
 bool is_command(std::string_view line) {
@@ -63,7 +58,8 @@ int run_chat(const ChatOptions& options) {
   validate(settings);
   Model model(options.model, options.compute, download_display(), options.generate.chat_template);
   Conversation conversation(model, options.generate.system);
-  Generator generator(model);
+  Generator generator(model, options.generate.defaults);
+  generator.check(settings);
   model.load();
 
   InterruptCatcher interrupts;

@@ -14,5 +14,6 @@ int run_chat(const ChatOptions& options);
 int run_score(const ScoreOptions& options);
 int run_tokenize(const TokenizeOptions& options);
 int run_inspect(const InspectOptions& options);
+int run_bench(const BenchOptions& options);
 
 }  // namespace assay::cli

@@ -1,27 +1,20 @@
 #include "cli/flag_values.hpp"
 
-#include <algorithm>
 #include <charconv>
 #include <cmath>
 #include <limits>
 #include <optional>
 #include <string>
 
+#include "api/trim.hpp"
 #include "base/error.hpp"
 #include "formats/untrusted_text.hpp"
 
 namespace assay::cli {
 namespace {
 
-constexpr std::string_view kSpaces = " \t\r\n";
-
 [[noreturn]] void refuse(std::string_view flag, std::string_view text, std::string_view wanted) {
   fail("{}: found \"{}\" where {} is needed.", flag, excerpt(text), wanted);
-}
-
-std::string_view trimmed(std::string_view text) {
-  text.remove_prefix(std::min(text.find_first_not_of(kSpaces), text.size()));
-  return text.substr(0, text.find_last_not_of(kSpaces) + 1);
 }
 
 // The number that is the whole of `text`, in decimal.

@@ -6,6 +6,7 @@
 #include <cstdio>
 #include <string_view>
 
+#include "api/trim.hpp"
 #include "base/error.hpp"
 #include "base/terminal.hpp"
 #include "cli/console.hpp"
@@ -33,10 +34,8 @@ class PipeReader final : public LineReader {
     }
     if (std::ferror(stdin) != 0 && errno != EINTR) fail_with_errno("cannot read standard input");
     if (line.empty() || std::ferror(stdin) != 0) return {};
-    constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
-    if (line.starts_with(kByteOrderMark)) line.erase(0, kByteOrderMark.size());
     drop_line_end(line);
-    return line;
+    return std::string(without_byte_order_mark(line));
   }
 };
 

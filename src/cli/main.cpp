@@ -3,7 +3,6 @@
 #include <variant>
 
 #include "base/terminal.hpp"
-#include "cli/bench_command.hpp"
 #include "cli/commands.hpp"
 #include "cli/console.hpp"
 

@@ -54,11 +54,12 @@ class Flags {
                  [=, &target](const std::string& text) { target = parse_integers(name, text, least); });
   }
 
+  CLI::Option* action(const std::string& name, const char* help, const std::function<void()>& act) const {
+    return command_.add_flag_callback(name, act, help)->group(heading_)->disable_flag_override();
+  }
+
   CLI::Option* toggle(const std::string& name, bool& target, const char* help) const {
-    return command_.add_flag_callback(
-                       name, [&target] { target = true; }, help)
-        ->group(heading_)
-        ->disable_flag_override();
+    return action(name, help, [&target] { target = true; });
   }
 
   void model(std::string& target) const {
@@ -110,6 +111,8 @@ void add_flags(CLI::App& command, GenerateOptions& options) {
              [&](const std::string& text) { reply.stop.push_back(text); })
       ->take_all();
   flags.toggle("--ignore-eos", reply.ignore_eos, "Go on past the model's end tokens");
+  flags.action("--ignore-generation-config", "Take only the end tokens from generation_config.json",
+               [&] { options.defaults = DefaultsScope::stop_tokens; });
   flags.text("--chat-template", "FILE", options.chat_template, "A Jinja template, in place of the model's");
 }
 

@@ -15,6 +15,7 @@ namespace assay::cli {
 
 struct GenerateOptions {
   ReplySettings reply;
+  DefaultsScope defaults = DefaultsScope::everything;
   std::optional<std::string> system;
   std::optional<std::filesystem::path> chat_template;
 };

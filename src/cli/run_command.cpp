@@ -54,7 +54,7 @@ int run_prompt(const RunOptions& options) {
   const ReplySettings& settings = options.generate.reply;
   Model model(options.model, options.compute, download_display(), options.generate.chat_template);
   const Prompt prompt = read_prompt(options, model);
-  Generator generator(model);
+  Generator generator(model, options.generate.defaults);
   generator.check(prompt, settings);
 
   model.load();

@@ -37,12 +37,10 @@ int run_score(const ScoreOptions& options) {
     print(fmt::format("perplexity {:.4f} over {} tokens\n", score.perplexity(), score.logprobs.size()));
     return kExitDone;
   }
-  Json logprobs = Json::array({nullptr});
-  for (const float logprob : score.logprobs) logprobs.push_back(logprob);
   Json provenance = model.provenance();
   provenance["stride"] = score.stride;
   print_json({{"tokens", tokens},
-              {"logprobs", std::move(logprobs)},
+              {"logprobs", score.logprobs},
               {"perplexity", score.perplexity()},
               {"provenance", std::move(provenance)}});
   return kExitDone;

@@ -20,23 +20,6 @@ constexpr int64_t kScoredRows = 64;
 constexpr int64_t kCachedTokens = 16384;
 constexpr int64_t kCachedBytes = int64_t{256} << 20;
 
-void validate(const EngineOptions& options, const DecoderInfo& model) {
-  if (options.memory_bytes && *options.memory_bytes < 1) {
-    fail("--memory is {} bytes, but must be more than 0.", *options.memory_bytes);
-  }
-  if (options.context && (*options.context < 1 || *options.context > model.max_context)) {
-    fail("--context is {}, but must be from 1 to the model's limit of {}.", *options.context,
-         model.max_context);
-  }
-  if (options.prefill_chunk && *options.prefill_chunk < 1) {
-    fail("--prefill-chunk is {}, but must be 1 or more.", *options.prefill_chunk);
-  }
-  if (options.max_sequences < 1 || options.max_sequences > kMaxSequences) {
-    fail("the number of sequences at once is {}, but must be from 1 to {}.", options.max_sequences,
-         kMaxSequences);
-  }
-}
-
 // The largest value in [low, high] that fits, or `low` if no larger one does.
 int64_t largest_that_fits(int64_t low, int64_t high, FunctionRef<bool(int64_t)> fits) {
   while (low < high) {
@@ -131,6 +114,23 @@ void add_spare_pages(Budget& budget) {
 }
 
 }  // namespace
+
+void validate(const EngineOptions& options, const DecoderInfo& model) {
+  if (options.memory_bytes && *options.memory_bytes < 1) {
+    fail("--memory is {} bytes, but must be more than 0.", *options.memory_bytes);
+  }
+  if (options.context && (*options.context < 1 || *options.context > model.max_context)) {
+    fail("--context is {}, but must be from 1 to the model's limit of {}.", *options.context,
+         model.max_context);
+  }
+  if (options.prefill_chunk && *options.prefill_chunk < 1) {
+    fail("--prefill-chunk is {}, but must be 1 or more.", *options.prefill_chunk);
+  }
+  if (options.max_sequences < 1 || options.max_sequences > kMaxSequences) {
+    fail("the number of sequences at once is {}, but must be from 1 to {}.", options.max_sequences,
+         kMaxSequences);
+  }
+}
 
 Budget plan_budget(const Backend& backend, const ModelFiles& model, const EngineOptions& options) {
   Budget budget = {.model = describe_decoder(model.config)};

@@ -19,6 +19,9 @@ struct EngineOptions {
   bool prefix_cache = true;
 };
 
+// Throws an error that names the first option that is out of range.
+void validate(const EngineOptions& options, const DecoderInfo& model);
+
 // How the memory is shared out.
 struct Budget {
   DecoderInfo model;

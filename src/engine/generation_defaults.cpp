@@ -1,6 +1,7 @@
 #include "engine/generation_defaults.hpp"
 
 #include <algorithm>
+#include <initializer_list>
 #include <limits>
 #include <random>
 #include <utility>
@@ -18,19 +19,43 @@ std::vector<TokenId> read_stop_tokens(const ConfigFile& file) {
   return tokens;
 }
 
-std::vector<std::string> find_unused_keys(const ConfigFile& file) {
-  constexpr std::pair<const char*, double> kNeutralValues[] = {
-      {"num_beams", 1},  {"typical_p", 1},      {"epsilon_cutoff", 0}, {"eta_cutoff", 0},
-      {"min_length", 0}, {"min_new_tokens", 0}, {"penalty_alpha", 0},  {"no_repeat_ngram_size", 0}};
-  std::vector<std::string> keys;
-  for (const auto& [key, neutral] : kNeutralValues) {
-    if (file.number(key, neutral) != neutral) keys.emplace_back(key);
+// A number that changes how `transformers` decodes, and the value at which it does not.
+using Neutral = std::pair<const char*, double>;
+
+// Null if there is none.
+const char* first_active(const ConfigFile& file, std::initializer_list<Neutral> settings) {
+  for (const auto& [key, neutral] : settings) {
+    if (file.number(key, neutral) != neutral) return key;
   }
-  for (const char* key : {"suppress_tokens", "begin_suppress_tokens", "bad_words_ids", "sequence_bias",
-                          "forced_bos_token_id", "forced_eos_token_id", "stop_strings"}) {
-    if (file.has(key)) keys.emplace_back(key);
+  return nullptr;
+}
+
+const char* find_unsupported_setting(const ConfigFile& file) {
+  for (const char* key :
+       {"bad_words_ids", "constraints", "dola_layers", "exponential_decay_length_penalty", "force_words_ids",
+        "forced_bos_token_id", "forced_eos_token_id", "sequence_bias", "watermarking_config"}) {
+    if (file.has(key)) return key;
   }
-  return keys;
+  for (const char* key : {"suppress_tokens", "begin_suppress_tokens"}) {
+    if (!file.integers(key).empty()) return key;
+  }
+  if (!file.strings("stop_strings").empty()) return "stop_strings";
+  if (file.boolean("token_healing", false)) return "token_healing";
+  if (file.number("min_length", 0) > 1) return "min_length";  // It counts the prompt, which is never empty.
+  return first_active(file, {{"num_beams", 1},
+                             {"min_new_tokens", 0},
+                             {"penalty_alpha", 0},
+                             {"guidance_scale", 1},
+                             {"no_repeat_ngram_size", 0},
+                             {"encoder_no_repeat_ngram_size", 0},
+                             {"encoder_repetition_penalty", 1}});
+}
+
+[[noreturn]] void refuse_unsupported(const std::string& file, const char* key) {
+  throw Error({.file = file,
+               .field = key,
+               .found = "a decoding setting that is not implemented",
+               .remedy = "Remove it, or give --ignore-generation-config."});
 }
 
 SamplingSettings overridden(SamplingSettings settings, const SamplingOverrides& overrides) {
@@ -47,10 +72,16 @@ SamplingSettings overridden(SamplingSettings settings, const SamplingOverrides& 
 void validate(const SamplingOverrides& overrides) { validate(overridden({}, overrides)); }
 
 GenerationDefaults read_generation_defaults(const ConfigFile& config,
-                                            const std::optional<ConfigFile>& generation_config) {
+                                            const std::optional<ConfigFile>& generation_config,
+                                            DefaultsScope scope) {
   const ConfigFile& file = generation_config ? *generation_config : config;
-  GenerationDefaults defaults;
-  defaults.file = file.path();
+  GenerationDefaults defaults = {.stop_tokens = read_stop_tokens(file.has("eos_token_id") ? file : config),
+                                 .file = file.path()};
+  if (scope == DefaultsScope::stop_tokens) return defaults;
+
+  if (const char* key = find_unsupported_setting(file)) refuse_unsupported(file.path(), key);
+  defaults.unsupported_filter =
+      first_active(file, {{"typical_p", 1}, {"epsilon_cutoff", 0}, {"eta_cutoff", 0}, {"top_h", 0}});
   defaults.samples = file.boolean("do_sample", false);
 
   SamplingSettings& sampling = defaults.sampling;
@@ -66,11 +97,6 @@ GenerationDefaults read_generation_defaults(const ConfigFile& config,
     defaults.samples = false;
     sampling.temperature = 1;
   }
-
-  defaults.stop_tokens = read_stop_tokens(file.has("eos_token_id") ? file : config);
-  for (const std::string& key : find_unused_keys(file)) {
-    defaults.notices.push_back(fmt::format("{}: {} is not implemented, and has no effect", file.path(), key));
-  }
   return defaults;
 }
 
@@ -79,10 +105,13 @@ SamplingSettings resolve_sampling(const GenerationDefaults& defaults, const Samp
   SamplingSettings settings = overridden(defaults.sampling, overrides);
   const bool asked = overrides.temperature || overrides.top_k || overrides.top_p || overrides.min_p;
   if (!(defaults.samples || asked) || settings.temperature == 0) {
-    settings = {.repetition_penalty = settings.repetition_penalty};
+    settings = {.repetition_penalty = settings.repetition_penalty, .seed = overrides.seed.value_or(0)};
+  } else {
+    if (defaults.unsupported_filter != nullptr)
+      refuse_unsupported(defaults.file, defaults.unsupported_filter);
+    // 32 bits are short to type, and survive a JSON reader that knows only doubles.
+    settings.seed = overrides.seed ? *overrides.seed : std::random_device()();
   }
-  // 32 bits are short to type, and survive a JSON reader that knows only doubles.
-  settings.seed = overrides.seed ? *overrides.seed : std::random_device()();
   try {
     validate(settings);
   } catch (const Error& error) {

@@ -27,16 +27,20 @@ struct GenerationDefaults {
   bool samples = false;  // If not, the best token is picked until a user asks for sampling.
   SamplingSettings sampling = {.temperature = 1, .top_k = 50};
   std::vector<TokenId> stop_tokens;
-  std::vector<std::string> notices;  // One for each way of decoding that is asked for and not implemented.
+  const char* unsupported_filter = nullptr;  // A key that is refused only when sampling.
   std::string file;
 };
 
-// Reads generation_config.json or, for a model that has none, the same keys of config.json.
+enum class DefaultsScope { everything, stop_tokens };
+
+// Reads generation_config.json or, for a model that has none, the same keys of config.json. A way of decoding
+// that is not implemented is refused by name.
 GenerationDefaults read_generation_defaults(const ConfigFile& config,
-                                            const std::optional<ConfigFile>& generation_config);
+                                            const std::optional<ConfigFile>& generation_config,
+                                            DefaultsScope scope = DefaultsScope::everything);
 
 // The defaults with the overrides applied, and checked. Giving a temperature or a filter turns sampling on.
-// Without a seed, a random one is picked.
+// Sampling without a seed picks a random one.
 SamplingSettings resolve_sampling(const GenerationDefaults& defaults, const SamplingOverrides& overrides);
 
 }  // namespace assay

@@ -142,7 +142,7 @@ PrefixCache::Node* PrefixCache::add(Node* parent, const Key& key) {
 PrefixCache::Match PrefixCache::best_complete_match(const Key& key) const {
   Match best;
   // The shared length only falls with the distance from the key's place.
-  const auto search = [&](auto node, auto end) {
+  const auto search = [&](auto node, const auto& end) {
     for (; node != end && (*node)->key().parent == key.parent; ++node) {
       const auto shared = std::ranges::mismatch(key.tokens, (*node)->tokens).in1 - key.tokens.begin();
       if (shared <= best.tokens) return;

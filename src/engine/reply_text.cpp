@@ -5,6 +5,7 @@
 
 #include "base/error.hpp"
 #include "base/utf8.hpp"
+#include "text/tokenizer/byte_spelling.hpp"
 
 namespace assay {
 
@@ -59,6 +60,30 @@ std::string StopFilter::push(std::string_view chunk) {
 std::string StopFilter::finish() {
   std::string text(stopped_ ? "" : held());
   matchers_.clear();
+  return text;
+}
+
+// The decoder holds a run of byte tokens until it ends, since one bad byte spoils it all. A stop string must
+// not wait for that: a newline is often such a token, and a model may write them without end.
+bool ReplyText::ends_a_stop_in_bytes(TokenId token) {
+  const std::optional<std::string_view> piece = tokenizer_.piece(token);
+  if (!piece || tokenizer_.is_special(token)) return false;
+  const std::optional<uint8_t> byte = tokenization::fallback_byte(*piece);
+  if (!byte) {
+    ahead_.reset();
+    return false;
+  }
+  if (!ahead_) ahead_ = filter_;
+  ahead_->push(std::string(1, static_cast<char>(*byte)));
+  return ahead_->stopped();
+}
+
+std::string ReplyText::push(TokenId token) {
+  std::string text = filter_.push(decoder_.push(token));
+  if (ends_a_stop_in_bytes(token)) {
+    text += filter_.push(decoder_.finish());
+    ahead_.reset();
+  }
   return text;
 }
 

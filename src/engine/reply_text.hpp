@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -47,16 +48,21 @@ class ReplyText {
  public:
   ReplyText(const Tokenizer& tokenizer, std::span<const std::string> stops,
             std::span<const TokenId> preceding = {})
-      : decoder_(tokenizer, /*skip_special_tokens=*/true, preceding), filter_(stops) {}
+      : tokenizer_(tokenizer), decoder_(tokenizer, /*skip_special_tokens=*/true, preceding), filter_(stops) {}
 
-  std::string push(TokenId token) { return filter_.push(decoder_.push(token)); }
+  std::string push(TokenId token);
   // What was held back, with U+FFFD for an unfinished character.
   std::string finish();
   bool stopped() const { return filter_.stopped(); }
 
  private:
+  bool ends_a_stop_in_bytes(TokenId token);
+
+  Tokenizer tokenizer_;
   StreamDecoder decoder_;
   StopFilter filter_;
+  std::optional<StopFilter>
+      ahead_;  // As filter_ would be after the run of byte tokens that the decoder holds.
 };
 
 }  // namespace assay

@@ -23,4 +23,24 @@ void validate(const SamplingSettings& settings) {
   require(settings.choice >= 0, "choice", settings.choice, "0 or more");
 }
 
+void require_in_vocabulary(std::span<const TokenId> tokens, int vocabulary_size) {
+  for (size_t index = 0; index < tokens.size(); ++index) {
+    if (tokens[index] < 0 || tokens[index] >= vocabulary_size) {
+      fail(
+          "token id {} at index {} is out of range: the model's vocabulary has {} tokens, with ids from 0 to "
+          "{}.",
+          tokens[index], index, vocabulary_size, vocabulary_size - 1);
+    }
+  }
+}
+
+void validate_prompt(std::span<const TokenId> prompt, int vocabulary_size, int context,
+                     std::string_view remedy) {
+  if (prompt.empty()) fail("the prompt is empty. Give at least one token.");
+  require_in_vocabulary(prompt, vocabulary_size);
+  if (std::ssize(prompt) > context) {
+    fail("the prompt has {} tokens, but the context holds {}. {}", prompt.size(), context, remedy);
+  }
+}
+
 }  // namespace assay

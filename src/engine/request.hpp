@@ -24,6 +24,11 @@ struct SamplingSettings {
 // Throws an error that names the first setting that is out of range.
 void validate(const SamplingSettings& settings);
 
+void require_in_vocabulary(std::span<const TokenId> tokens, int vocabulary_size);
+// Refuses a prompt that is empty, holds an unknown token or passes the context. `remedy` is for the last.
+void validate_prompt(std::span<const TokenId> prompt, int vocabulary_size, int context,
+                     std::string_view remedy = "Shorten it.");
+
 struct Request {
   std::vector<TokenId> prompt;
   SamplingSettings sampling;

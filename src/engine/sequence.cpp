@@ -6,23 +6,6 @@
 #include "base/error.hpp"
 
 namespace assay {
-namespace {
-
-void require_valid_prompt(const std::vector<TokenId>& prompt, int vocabulary_size, int context) {
-  if (prompt.empty()) fail("the prompt is empty. Give at least one token.");
-  if (std::ssize(prompt) > context) {
-    fail("the prompt has {} tokens, but the context holds {}. Shorten the prompt or raise --context.",
-         prompt.size(), context);
-  }
-  for (size_t index = 0; index < prompt.size(); ++index) {
-    if (prompt[index] < 0 || prompt[index] >= vocabulary_size) {
-      fail("token id {} at index {} of the prompt is out of range: the vocabulary has {} tokens, 0 to {}.",
-           prompt[index], index, vocabulary_size, vocabulary_size - 1);
-    }
-  }
-}
-
-}  // namespace
 
 Sequence::Sequence(RequestId request_id, Request request, int vocabulary_size, int context)
     : id(request_id),
@@ -30,7 +13,7 @@ Sequence::Sequence(RequestId request_id, Request request, int vocabulary_size, i
       sampling(request.sampling),
       stop_tokens(std::move(request.stop_tokens)),
       top_logits(std::min(request.top_logits, vocabulary_size)) {
-  require_valid_prompt(tokens, vocabulary_size, context);
+  validate_prompt(tokens, vocabulary_size, context);
   validate(sampling);
   if (top_logits < 0) fail("top_logits is {}, but must be 0 or more.", top_logits);
   const int max_new_tokens = request.max_new_tokens.value_or(context);

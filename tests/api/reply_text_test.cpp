@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "base/random.hpp"
@@ -110,6 +111,21 @@ TEST_F(ReplyTextTest, AnUnfinishedCharacterIsReplaced) { EXPECT_EQ(reply({"a", "
 
 TEST_F(ReplyTextTest, AStopStringIsFoundInWhatTheDecoderHeldBack) {
   EXPECT_EQ(reply({"a", "<0xE7>", "<0x99>", "<0xBA>"}, {"発"}), "a");
+}
+
+TEST_F(ReplyTextTest, AStopStringEndsTheReplyAtTheByteTokenThatCompletesIt) {
+  const std::pair<std::string, Strings> cases[] = {{"\n", {"a", "<0x0A>"}},
+                                                   {"a\n\n", {"a", "<0x0A>", "a", "<0x0A>", "<s>", "<0x0A>"}},
+                                                   {"発", {"<0x0A>", "<0xE7>", "<0x99>", "<0xBA>"}}};
+  for (const auto& [stop, pieces] : cases) {
+    ReplyText text(tokenizer_, Strings{stop});
+    for (const std::string& piece : pieces) {
+      EXPECT_FALSE(text.stopped()) << stop;
+      text.push(id(piece));
+    }
+    EXPECT_TRUE(text.stopped()) << stop;
+  }
+  EXPECT_EQ(reply({"a", "<0xE7>", "<0x99>", "<0xBA>", "<0x0A>", "<0xE7>"}, {"\n"}), "a発");
 }
 
 TEST_F(ReplyTextTest, OneSpaceIsStrippedUnlessTheReplyContinuesAText) {

@@ -1,5 +1,6 @@
 #include <string>
 #include <tuple>
+#include <utility>
 
 #include "api/batch_file.hpp"
 #include "api/policy.hpp"
@@ -53,9 +54,25 @@ TEST(GenerationDefaults, ConfigJsonStandsIn) {
   EXPECT_TRUE(defaults_of(nullptr, config).samples);
 }
 
-TEST(GenerationDefaults, WhatIsNotImplementedIsMentioned) {
-  EXPECT_THAT(defaults_of(R"({"num_beams": 4, "typical_p": 1.0, "bad_words_ids": null})").notices,
-              ElementsAre(testing::HasSubstr("num_beams")));
+TEST(GenerationDefaults, WhatIsNotImplementedIsRefusedByName) {
+  const std::pair<std::string, std::string> settings[] = {
+      {"num_beams", "4"},         {"no_repeat_ngram_size", "3"}, {"min_length", "2"},
+      {"suppress_tokens", "[7]"}, {"stop_strings", "\"a\""},     {"bad_words_ids", "[[7]]"},
+      {"token_healing", "true"}};
+  for (const auto& [key, value] : settings) {
+    const std::string file = std::string("{\"").append(key).append("\": ").append(value).append("}");
+    EXPECT_TRUE(
+        refuses([&] { defaults_of(file.c_str()); }, {"generation_config.json", key, "not implemented"}));
+  }
+}
+
+TEST(GenerationDefaults, WhatHasNoEffectIsNotRefused) {
+  EXPECT_THAT(
+      sampling_of(R"({"num_beams": 1, "bad_words_ids": null, "suppress_tokens": [], "min_length": 1})"),
+      FieldsAre(0, 0, 1, 1));
+  const char* filter = R"({"typical_p": 0.5})";
+  EXPECT_THAT(sampling_of(filter), FieldsAre(0, 0, 1, 1));
+  EXPECT_TRUE(refuses([&] { sampling_of(filter, {.temperature = 1}); }, {"typical_p", "not implemented"}));
 }
 
 TEST(GenerationDefaults, ABadValueIsRefusedWithItsSource) {

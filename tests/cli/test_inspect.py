@@ -3,7 +3,7 @@
 import math
 
 from checkpoints import edit_json, read_safetensors
-from program import assay, assay_json, assert_holds
+from program import assay, assay_json, assert_holds, refusal
 
 
 def test_shapes_encodings_and_memory(model):
@@ -47,6 +47,19 @@ def test_a_small_budget_shortens_the_context_and_run_says_so(model):
     assert 0 < context < 2048
     notice = assay("run", model, "Hi", "-n", 1, *budget).stderr
     assert f"the context is {context} tokens, of the model's 2048: no more fits" in notice
+    assert "more memory" in refusal("run", model, "x" * context, *budget)
+
+
+def test_a_model_that_does_not_fit_still_shows_what_it_needs(model):
+    needed = assay_json("inspect", model)["memory"]
+    found = assay_json("inspect", model, "--memory", "10K", status=2)
+    assert found["memory"] == needed | {"budget_bytes": 10240}
+    assert "--memory" in found["unsupported"][0]
+
+    edit_json(model / "config.json", hidden_size=1 << 16, intermediate_size=1 << 20, num_hidden_layers=256)
+    found = assay_json("inspect", model, "--random-weights")
+    assert found["memory"]["weight_bytes"] > found["memory"]["budget_bytes"]
+    assert "free memory" in found["notes"][0]
 
 
 def test_everything_unsupported_is_listed(model):

@@ -37,5 +37,5 @@ def test_greedy_tokens_and_top_logits(record):
 def test_score(record):
     score = assay_json("score", record["id"], record["scored_text"], "--kv", "f32")
     assert score["tokens"] == record["scored_tokens"]
-    assert score["logprobs"][1:] == pytest.approx(record["logprobs"], abs=TOLERANCE)
+    assert score["logprobs"] == pytest.approx(record["logprobs"], abs=TOLERANCE)
     assert score["perplexity"] == pytest.approx(record["perplexity"], rel=TOLERANCE)

@@ -65,8 +65,8 @@ BAD_ARGUMENTS = [
     (["--token-ids", "5,260"], ["260", "out of range", "259"]),
     (["--token-ids", "5,-1"], ["--token-ids", "-1"]),
     (["--token-ids", ""], ["empty"]),
-    (["--token-ids", ids(range(40)), "--context", 32], ["40 tokens", "32"]),
-    (["x" * 3000], ["3019 tokens", "2048"]),
+    (["--token-ids", ids(range(40)), "--context", 32], ["40 tokens", "32", "raise --context"]),
+    (["x" * 3000], ["3019 tokens", "2048. Shorten it."]),
     ([b"\xe6\xad"], ["UTF-8"]),
     ([], ["standard input", "empty"]),
     (["--file", "absent.txt"], ["absent.txt"]),
@@ -117,9 +117,18 @@ def test_text_needs_a_tokenizer(model):
     assert "tokenizer.json" in refusal("run", model, *PROMPT, "--stop", "x")
 
 
-def test_a_bad_generation_config_is_named(model):
-    edit_json(model / "generation_config.json", do_sample=True, top_p=7)
-    assert_holds(refusal("run", model, "Hi"), "generation_config.json", "top_p")
+@pytest.mark.parametrize("setting", [{"top_p": 7}, {"typical_p": 0.5}, {"num_beams": 4}], ids=str)
+def test_a_bad_generation_config_is_named_before_the_weights_are_opened(model, setting):
+    (model / "model.safetensors").unlink()
+    edit_json(model / "generation_config.json", do_sample=True, **setting)
+    assert_holds(refusal("run", model, "Hi"), "generation_config.json", *setting)
+    assert_holds(refusal("chat", model), "generation_config.json", *setting)
+    assert_holds(assay("inspect", model, status=2).stdout, "generation_config.json", *setting)
+
+
+def test_a_corrupt_file_that_names_the_end_token_is_not_passed_over(model):
+    (model / "tokenizer_config.json").write_text('{"eos_token": ')
+    assert "tokenizer_config.json" in refusal("run", model, "Hi", "--raw")
 
 
 def test_an_unknown_cpu_target_is_named(model):

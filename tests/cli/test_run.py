@@ -142,7 +142,7 @@ class TestStopping:
         model = scripted(b"ok", repeats=True)
         result = assay("run", model, "--token-ids", ids(range(30)), "--context", 32)
         assert result.stdout == "okok\n"
-        assert_holds(result.stderr, "the context is 32 tokens, of the model's 2048", "the context is full")
+        assert_holds(result.stderr, "reply: 2 tokens", "the context is full")
         reply = assay_json("run", model, "--token-ids", ids(range(30)), "--context", 32)
         assert reply["finish_reason"] == "length"
 
@@ -153,6 +153,23 @@ class TestSampling:
         first, second = assay_json(*run), assay_json(*run)
         assert first["tokens"] != second["tokens"]
         assert assay_json(*run, "--seed", first["provenance"]["seed"])["tokens"] == first["tokens"]
+
+    def test_without_sampling_only_the_timing_varies(self, model):
+        first, second = (assay_json("run", model, "Hi", *SHORT) | {"timing": None} for _ in range(2))
+        assert first == second
+
+    def test_the_generation_config_can_be_ignored_but_for_its_end_tokens(self, scripted):
+        model = scripted(b"ok", b"X", b"more")
+        write_json(
+            model / "generation_config.json", {"num_beams": 4, "do_sample": True, "eos_token_id": ord("X")}
+        )
+        reply = assay_json("run", model, "Hi", "--ignore-generation-config")
+        assert (reply["text"], reply["provenance"]["sampling"]["temperature"]) == ("ok", 0)
+        assert assay("chat", model, "--ignore-generation-config", stdin="Hi").stdout == "ok\n"
+        batch = assay_json(
+            "run", model, "--batch", "-", "--ignore-generation-config", stdin='{"prompt": "Hi"}'
+        )
+        assert batch["text"] == "ok"
 
     def test_filters_never_empty_the_set(self, model):
         run = ["run", model, "Hi", *SHORT]

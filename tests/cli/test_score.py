@@ -18,9 +18,8 @@ def test_logprobs_are_those_of_transformers(family):
         "score", FIXTURES / "models" / family, "--token-ids", ids(prompt + tokens), "--kv", "f32"
     )
     assert score["tokens"] == prompt + tokens
-    first, *logprobs = score["logprobs"]
-    assert first is None
-    assert score["logprobs"][len(prompt) :] == pytest.approx(list(map(log_softmax, rows, tokens)), abs=1e-3)
+    logprobs = score["logprobs"]
+    assert logprobs[len(prompt) - 1 :] == pytest.approx(list(map(log_softmax, rows, tokens)), abs=1e-3)
     assert score["perplexity"] == pytest.approx(math.exp(-sum(logprobs) / len(logprobs)))
 
 

@@ -58,7 +58,7 @@ TEST(Engine, RefusesRequestsThatCanNeverRun) {
     return refuses([&] { engine.submit(request); }, words);
   };
   EXPECT_TRUE(refused({}, {"empty"}));
-  EXPECT_TRUE(refused({.prompt = random_tokens(1, 40)}, {"40", "32", "--context"}));
+  EXPECT_TRUE(refused({.prompt = random_tokens(1, 40)}, {"40 tokens", "context holds 32"}));
   EXPECT_TRUE(refused({.prompt = {1, 260}}, {"token id 260", "index 1"}));
   EXPECT_TRUE(refused({.prompt = {-1}}, {"token id -1"}));
   EXPECT_TRUE(refused({.prompt = {1}, .sampling = {.top_p = 2}}, {"top_p"}));

@@ -17,6 +17,7 @@ endforeach()
 
 if(ASSAY_TESTS)
   enable_testing()
+  include(GoogleTest)
   add_subdirectory(tests/support)
   foreach(layer IN LISTS layers)
     add_subdirectory(tests/${layer})

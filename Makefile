@@ -109,7 +109,7 @@ clean: ## Remove the build folders
 	rm -rf build build-*/
 
 help: ## List these targets
-	@sed -n 's/^\([a-z-]*\):.*## /\1|/p' Makefile | awk -F'|' '{ printf "%-14s%s\n", $$1, $$2 }'
+	@sed -n 's/^\([a-z0-9-]*\):.*## /\1|/p' Makefile | awk -F'|' '{ printf "%-14s%s\n", $$1, $$2 }'
 
 $(VENV)/ready: scripts/requirements.txt
 	$(call install,python)

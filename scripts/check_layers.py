@@ -5,7 +5,19 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-LAYERS = ["base", "formats", "text", "graph", "backends", "models", "engine", "measure", "api", "server", "cli"]
+LAYERS = [
+    "base",
+    "formats",
+    "text",
+    "graph",
+    "backends",
+    "models",
+    "engine",
+    "measure",
+    "api",
+    "server",
+    "cli",
+]
 INCLUDE = re.compile(r'^\s*#\s*include\s*([<"])([^>"]+)', re.MULTILINE)
 OS_HEADER = re.compile(r"sys/.*|(unistd|fcntl|sched|termios|poll|pthread|dirent|signal)\.h|csignal")
 

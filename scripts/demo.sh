@@ -18,8 +18,8 @@ attempt() {
 }
 
 attempt run "$chat_model" "Why is the sky blue?" -n 200 --temperature 0
-echo "$chat_model is not available, so $text_model completes a text instead." >&2
+echo "$chat_model could not be run, so $text_model completes a text instead." >&2
 attempt run "$text_model" "The sky is blue because" -n 60 --temperature 0.8 --top-k 40 --seed 1
-echo "The hub served neither model, so this measures SmolLM2-135M's shape on random weights instead." >&2
+echo "Neither model could be fetched and run, so this measures SmolLM2-135M's shape on random weights instead." >&2
 attempt bench model "$(dirname "$0")/../bench/shapes/smollm2-135m" --random-weights --depth 0 --batch 1
 exit 2

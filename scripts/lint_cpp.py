@@ -1,4 +1,4 @@
-"""Runs clang-format and clang-tidy on all C++. A file that passed is skipped until something it depends on changes."""
+"""Runs clang-format and clang-tidy on all C++. A file that passed is skipped until its inputs change."""
 
 import functools
 import hashlib
@@ -68,7 +68,9 @@ def tidy(unit: Unit, tool_version: str) -> tuple[bool, list[Path]]:
 
 def main() -> None:
     sources = {path for folder in ("src", "tests", "bench") for path in (ROOT / folder).rglob("*.[ch]pp")}
-    formatted = subprocess.run([FORMAT, "--dry-run", "--Werror", *sorted(sources)], check=False).returncode == 0
+    formatted = (
+        subprocess.run([FORMAT, "--dry-run", "--Werror", *sorted(sources)], check=False).returncode == 0
+    )
 
     PASSED.mkdir(parents=True, exist_ok=True)
     version = output_of(TIDY, "--version").splitlines()[0]

@@ -1,6 +1,8 @@
 #include "base/cpu_features.hpp"
 
-#if defined(__aarch64__) && defined(__linux__)
+#if defined(__x86_64__)
+#include <cpuid.h>
+#elif defined(__aarch64__) && defined(__linux__)
 #include <sys/auxv.h>
 #endif
 
@@ -9,12 +11,15 @@ namespace assay {
 CpuFeatures cpu_features() {
   CpuFeatures features;
 #if defined(__x86_64__)
-  features.avx2 =
-      __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && __builtin_cpu_supports("bmi2");
+  unsigned unused = 0;
+  unsigned ecx = 0;
+  __get_cpuid(1, &unused, &unused, &ecx, &unused);
+  features.avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
+                  __builtin_cpu_supports("bmi2") && (ecx & bit_F16C) != 0;
   features.avx512 = features.avx2 && __builtin_cpu_supports("avx512f") &&
                     __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512dq") &&
                     __builtin_cpu_supports("avx512bw");
-  features.bf16_dot = features.avx512 && __builtin_cpu_supports("avx512bf16");
+  features.bf16_dot = features.avx512 && __builtin_cpu_supports("avx512bf16") && __builtin_cpu_is("amd");
   features.int8_dot = features.avx512 && __builtin_cpu_supports("avx512vnni");
 #elif defined(__aarch64__) && defined(__linux__)
   features.neon = true;

@@ -8,7 +8,7 @@ struct CpuFeatures {
   bool avx512 = false;  // F, VL, DQ and BW.
   bool neon = false;
   // Extensions of AVX-512 or NEON.
-  bool bf16_dot = false;
+  bool bf16_dot = false;  // Only where it outruns f32 FMAs, which on Intel's processors it does not.
   bool int8_dot = false;
 };
 

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <bit>
 #include <charconv>
 #include <fstream>
 #include <optional>
@@ -92,6 +93,17 @@ int64_t system_number(const char* name) {
 
 int64_t cores_in_affinity() { return system_number("hw.perflevel0.logicalcpu"); }
 #else
+// The hardware threads that share a cache, from a mask such as "00000000,00010001".
+int threads_sharing(const fs::path& cache) {
+  int threads = 0;
+  for (const char digit : line_after(cache / "shared_cpu_map").value_or("")) {
+    unsigned bits = 0;
+    std::from_chars(&digit, &digit + 1, bits, 16);
+    threads += std::popcount(bits);
+  }
+  return std::max(threads, 1);
+}
+
 int64_t cores_in_affinity() {
   std::vector<cpu_set_t> sets(8);
   const size_t bytes = sets.size() * sizeof(cpu_set_t);
@@ -148,7 +160,7 @@ CacheSizes cache_sizes() {
     const fs::path cache = "/sys/devices/system/cpu/cpu0/cache/index" + std::to_string(index);
     const int64_t bytes = count_after(cache / "size").value_or(0) * 1024;
     const std::optional<int64_t> level = count_after(cache / "level");
-    if (level == 2 && bytes > 0) sizes.l2_bytes = bytes;
+    if (level == 2 && bytes > 0) sizes.l2_bytes = bytes / threads_sharing(cache);
     if (level == 3) sizes.l3_bytes = bytes;
   }
   return sizes;

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/error.hpp"
+#include "base/float_mode.hpp"
 
 namespace assay {
 namespace {
@@ -116,6 +117,7 @@ void ThreadPool::run(int64_t count, Task task) {
 }
 
 void ThreadPool::serve(int thread) {
+  const DefaultFloatMode mode;
   while (true) {
     const uint32_t jobs_started = started_.value();
     if (stopping_) return;
@@ -125,12 +127,16 @@ void ThreadPool::serve(int thread) {
 }
 
 bool ThreadPool::work(int thread) {
-  int64_t done = 0;
-  for (int i = 0; i < threads(); ++i) {
+  // If the next job starts meanwhile, this thread should go back to its own share rather than steal.
+  const uint32_t job = started_.value();
+  for (int i = 0; i < threads() && started_.value() == job; ++i) {
     Share& share = shares_[(thread + i) % threads()];
+    int64_t done = 0;
     for (; const std::optional<int64_t> task = take(share.range, i == 0); ++done) execute(*task, thread);
+    // Reporting after each share keeps the search of the others off the job's critical path.
+    if (done > 0 && unfinished_.fetch_sub(done, std::memory_order_acq_rel) == done) return true;
   }
-  return done > 0 && unfinished_.fetch_sub(done, std::memory_order_acq_rel) == done;
+  return false;
 }
 
 void ThreadPool::execute(int64_t task, int thread) {

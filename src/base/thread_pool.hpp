@@ -25,8 +25,8 @@ struct Streams {
 // Runs numbered tasks on a fixed set of threads, the caller's among them.
 //
 // Each thread starts on its own run of consecutive tasks, so that it streams through memory, and then steals
-// from the far ends of the others'. A job ends when its tasks do, so a thread that the system has put aside
-// between tasks holds nobody up. Idle threads spin briefly and then sleep.
+// from the far ends of the others'. A job ends when its tasks do, so it never waits for a thread that took
+// none. Idle threads spin briefly and then sleep.
 class ThreadPool {
  public:
   static constexpr int kMaxThreads = 1024;

@@ -1,5 +1,6 @@
 #include "measure/conformance/conformance.hpp"
 
+#include <cfenv>
 #include <cmath>
 #include <limits>
 #include <set>
@@ -41,6 +42,25 @@ void expect_same_bits(const std::vector<CpuOptions>& variants, Bf16Rows bf16_row
 }
 
 TEST(Conformance, TheReferencePassesWithAnotherPageSize) { expect_conformance(*make_reference_backend(5)); }
+
+TEST(Conformance, TheCallersRoundingModeChangesNoBit) {
+  const std::unique_ptr<Backend> backend = make_cpu_backend({.threads = 2});
+  Graph graph;
+  const Value x = graph.input("x", {DType::f32, {64, 512}});
+  const Value y = graph.activate(x, Activation::silu);
+  graph.mark_output(y);
+  const std::unique_ptr<Program> program = backend->compile(graph, {});
+  program->write(x, random_tensor(DType::f32, {64, 512}, {})->read_floats());
+  program->run({});
+  const std::vector<float> expected(program->read(y).begin(), program->read(y).end());
+
+  std::fesetround(FE_UPWARD);
+  program->run({});
+  const int mode_after = std::fegetround();
+  std::fesetround(FE_TONEAREST);
+  EXPECT_EQ(mode_after, FE_UPWARD);
+  EXPECT_TRUE(std::ranges::equal(program->read(y), expected));
+}
 
 class CpuTarget : public testing::TestWithParam<std::string> {};
 INSTANTIATE_TEST_SUITE_P(Conformance, CpuTarget, testing::ValuesIn(cpu_targets()),

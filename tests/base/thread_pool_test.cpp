@@ -1,7 +1,7 @@
 #include "base/thread_pool.hpp"
 
-#include <chrono>
 #include <algorithm>
+#include <chrono>
 
 #include "base/region.hpp"
 #include "support/expect.hpp"
@@ -70,7 +70,8 @@ TEST(ThreadPool, RefusesACountOutOfRange) {
 TEST(Region, IsZeroedAndRefusesWhatNoAddressSpaceHolds) {
   const Region region(5000, "a test");
   EXPECT_EQ(std::count(region.data(), region.data() + 5000, std::byte{0}), 5000);
-  EXPECT_TRUE(test::refuses([] { const Region huge(int64_t{1} << 60, "the moon"); }, {"1.00 EiB", "the moon"}));
+  EXPECT_TRUE(
+      test::refuses([] { const Region huge(int64_t{1} << 60, "the moon"); }, {"1.00 EiB", "the moon"}));
 }
 
 }  // namespace

@@ -22,6 +22,10 @@ constexpr uint64_t kHash = 16789612902642573307U;
 
 const std::vector<std::string> kFamilies = {"llama", "mistral", "qwen2", "qwen3", "phi3", "gpt2"};
 
+constexpr std::string_view kWideConfig = R"({"model_type": "qwen3", "dtype": "bfloat16", "vocab_size": 260,
+  "hidden_size": 136, "intermediate_size": 140, "num_hidden_layers": 2, "num_attention_heads": 2,
+  "num_key_value_heads": 1, "head_dim": 72})";
+
 struct Policy {
   std::string name;
   DType kv;
@@ -34,8 +38,7 @@ const std::vector<Policy> kPolicies = {{"f16_kv", DType::f16, DType::f32},
 // Requests on one model, whose replies cross the ends of pages and of blocks of keys.
 class Scenario {
  public:
-  Scenario(const std::string& family, const Policy& policy, uint64_t seed)
-      : model_(test::tiny_model(family)), seed_(seed) {
+  Scenario(ModelFiles model, const Policy& policy, uint64_t seed) : model_(std::move(model)), seed_(seed) {
     const int context = std::min(576, describe_decoder(model_.config).max_context);
     options = {.kv = policy.kv, .activations = policy.activations, .context = context, .prefix_cache = false};
 
@@ -160,7 +163,7 @@ using SameBits = testing::TestWithParam<std::tuple<int, int>>;
 // --gtest_random_seed=N explores other requests and settings.
 TEST_P(SameBits, WhateverElseChanges) {
   const auto [family, policy] = GetParam();
-  const Scenario scenario(kFamilies[family], kPolicies[policy],
+  const Scenario scenario(test::tiny_model(kFamilies[family]), kPolicies[policy],
                           random_bits(random_bits(GTEST_FLAG_GET(random_seed), family), policy));
   const std::vector<Reply> expected = scenario.run();
   check_threads(scenario, expected);
@@ -183,10 +186,13 @@ INSTANTIATE_TEST_SUITE_P(Families, SameBits,
 TEST(NumericsVersion, NamesTheBitsOfEveryFamilyOnEveryTarget) {
   ASSERT_EQ(kNumericsVersion, kHashedNumericsVersion) << "record the hash of the new version";
   ASSERT_FALSE(cpu_targets().empty());
+  // The tiny checkpoints are too narrow to show the order in which a long sum is taken.
+  std::vector<ModelFiles> models = {{ConfigFile::parse(kWideConfig, "config.json"), std::nullopt}};
+  for (const std::string& family : kFamilies) models.push_back(test::tiny_model(family));
   for (const std::string& target : cpu_targets()) {
     uint64_t hash = 0;
-    for (const std::string& family : kFamilies) {
-      Scenario scenario(family, kPolicies[0], 1);
+    for (const ModelFiles& model : models) {
+      Scenario scenario(model, kPolicies[0], 1);
       scenario.cpu.isa = target;
       for (const Reply& reply : scenario.run()) {
         for (const uint32_t word : reply.bits()) hash = random_bits(hash, word);

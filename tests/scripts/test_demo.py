@@ -12,7 +12,7 @@ DEMO = Path(__file__).parents[2] / "scripts" / "demo.sh"
     ("failing", "failure", "status", "last_words", "notice"),
     [
         ("none", 2, 0, "run HuggingFaceTB/SmolLM2-135M-Instruct", ""),
-        ("*SmolLM2*", 2, 0, "run openai-community/gpt2", "is not available"),
+        ("*SmolLM2*", 2, 0, "run openai-community/gpt2", "could not be run"),
         ("run*", 2, 0, "bench model", "random weights"),
         ("*", 2, 2, "bench model", "random weights"),
         ("*", 130, 130, "run HuggingFaceTB/SmolLM2-135M-Instruct", ""),

@@ -1,6 +1,5 @@
 find_package(GTest REQUIRED GLOBAL)
 find_package(rapidcheck REQUIRED GLOBAL)
-include(GoogleTest)
 
 add_library(assay_test_support STATIC files.cpp main.cpp)
 target_include_directories(assay_test_support PUBLIC ${PROJECT_SOURCE_DIR}/tests)

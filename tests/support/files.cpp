@@ -21,6 +21,7 @@ fs::path public_data(std::string_view name) {
 
 std::string read_xz(const fs::path& path) {
   ::setenv("ASSAY_XZ_FILE", path.c_str(), 1);  // Spares quoting the path for the shell.
+  // NOLINTNEXTLINE(bugprone-command-processor): the command is a constant.
   FILE* pipe = ::popen("xz --decompress --stdout \"$ASSAY_XZ_FILE\"", "r");
   if (pipe == nullptr) fail_with_errno("cannot start xz");
   std::string contents;

@@ -37,10 +37,9 @@ struct Prefetch {
 
 // out[r, n] = sum over k of rows[r, k] * panel(n / width)[k, n % width].
 //
-// Order: for each output, chains of kChainLength f32 FMAs in rising k, each from zero, and their results
-// added in
-//        that order. Lanes run across outputs, so the bits depend on neither the row count nor the panel
-//        width.
+// Each output is summed in chains of kChainLength f32 FMAs in rising k, each from zero, and their results are
+// added in that order. Lanes run across outputs, so the bits depend on neither the row count nor the panel
+// width.
 struct PanelProduct {
   const float* rows = nullptr;
   int row_count = 0;  // From 1 to tile_rows.

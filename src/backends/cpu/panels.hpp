@@ -35,19 +35,23 @@ struct Panels {
   int64_t bytes() const { return count * panel_bytes; }
 };
 
-// Where a weight's panels lie: dealt in turn to four stretches of memory. A kernel that reads neighbouring
-// panels side by side then follows long streams, which the processor's prefetcher serves a tenth faster than
-// short ones.
+// Where a weight's panels lie: dealt in turn to four stretches of memory, with those of an incomplete last
+// round after them. A kernel that reads neighbouring panels side by side then follows long streams, which the
+// processor's prefetcher serves a tenth faster than short ones.
 struct PackedWeight {
   static constexpr int64_t kStreams = 4;
 
   Panels panels;
 
-  int64_t stream_bytes() const { return divide_up(panels.count, kStreams) * panels.panel_bytes; }
-  int64_t bytes() const { return kStreams * stream_bytes(); }
+  int64_t bytes() const { return panels.bytes(); }
+  int64_t stream_bytes() const { return panels.count / kStreams * panels.panel_bytes; }
+  bool is_dealt(int64_t panel) const { return panel < round_down(panels.count, kStreams); }
   int64_t offset(int64_t panel) const {
+    if (!is_dealt(panel)) return panel * panels.panel_bytes;
     return panel % kStreams * stream_bytes() + panel / kStreams * panels.panel_bytes;
   }
+  // To the next panel of the same round.
+  int64_t stride(int64_t panel) const { return is_dealt(panel) ? stream_bytes() : panels.panel_bytes; }
 
   // `packed` is the start of the whole weight. `in` holds the panel's rows, as they are stored.
   void pack(int64_t panel, const std::byte* in, std::byte* packed) const;

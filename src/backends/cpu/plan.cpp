@@ -28,7 +28,7 @@ Plan::Plan(const Graph& graph, const Extents& most, const Device& device)
     : launches(fuse(graph, device.fusions)),
       kv(graph, launches, device.target.matmul.panel_width),
       activations(graph, launches, most, kAlignment) {
-  const Setting setting{graph, device.target, kv, most, device.caches.l2_bytes};
+  const Setting setting{graph, device.target, kv, most, device.pool.threads(), device.caches.l2_bytes};
   std::set<std::pair<Value, bool>> placed;
   const auto place = [&](Value parameter, bool as_panels) {
     if (!placed.emplace(parameter, as_panels).second) return;

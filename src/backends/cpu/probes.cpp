@@ -92,10 +92,11 @@ std::vector<Probe> make_probes(Limit limit, const std::shared_ptr<Device>& devic
     case Limit::l2_bandwidth:
       return cache_probes(l2_bytes / 2, device);
     case Limit::l3_bandwidth:
-      if (l3_bytes == 0) return {};
+      if (l3_bytes < 4 * l2_bytes * threads) return {};  // No size would miss L2 and still stay in L3.
       return cache_probes(std::clamp(l3_bytes / 4 / threads, 2 * l2_bytes, 8 * l2_bytes), device);
     case Limit::memory_bandwidth: {
-      const int64_t bytes = std::clamp(8 * (l3_bytes + threads * l2_bytes), 512 * kMiB, 2048 * kMiB);
+      const int64_t wanted = std::clamp(8 * (l3_bytes + threads * l2_bytes), 512 * kMiB, 2048 * kMiB);
+      const int64_t bytes = std::max(std::min(wanted, free_memory_bytes() / 4), 4 * kMiB * threads);
       return read_probes({4 * kMiB, bytes / (4 * kMiB), 1, false}, device);
     }
     case Limit::f32_peak:

@@ -5,6 +5,7 @@
 
 #include "backends/cpu/load_weights.hpp"
 #include "base/error.hpp"
+#include "base/float_mode.hpp"
 #include "base/region.hpp"
 
 namespace assay::cpu {
@@ -50,6 +51,7 @@ class CpuProgram final : public Program {
 
   void run(const Extents& extents, Observer* observer) override {
     require_capacity(extents, capacity_.extents);
+    const DefaultFloatMode mode;
     frame_.extents = extents;
     place_activations(plan_.activations.for_run(extents));
     finished_ = false;

@@ -76,6 +76,7 @@ struct Setting {
   const Target& target;
   const KvPages& kv;
   Extents most;
+  int threads;
   int64_t l2_bytes;
 
   PackedWeight packing_of(Value matrix) const {

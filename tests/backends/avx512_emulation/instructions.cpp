@@ -35,7 +35,8 @@ Floats emulated_vdpbf16ps(Floats a, Floats b, Floats sum) {
   for (int i = 0; i < kLanes; ++i) {
     for (const int shift : {16, 0}) {
       const auto half = [&](Floats pairs) {
-        return flushed(assay::bf16_to_float(static_cast<uint16_t>(std::bit_cast<uint32_t>(+pairs[i]) >> shift)));
+        return flushed(
+            assay::bf16_to_float(static_cast<uint16_t>(std::bit_cast<uint32_t>(+pairs[i]) >> shift)));
       };
       sum[i] = flushed(std::fma(half(a), half(b), flushed(sum[i])));
     }

@@ -1,7 +1,7 @@
 """A compiler launcher that turns clang's AVX-512 code into AVX2 code with the same results.
 
-Most intrinsics are plain vector operations in LLVM's IR, which it splits for a narrower machine. The rest become
-calls into instructions.cpp, so one that is missing there fails to link.
+Most intrinsics are plain vector operations in LLVM's IR, which it splits for a narrower machine. The rest
+become calls into instructions.cpp, so one that is missing there fails to link.
 """
 
 import re
@@ -14,7 +14,9 @@ DOT_PRODUCT = "declare <16 x float> @emulated_vdpbf16ps(<16 x float>, <16 x floa
 def lower(ir: str) -> str:
     ir = re.sub(r",\+(avx512\w+|evex512)", "", ir)
     ir = re.sub(r"@llvm\.x86\.avx512\.([\w.]+)", lambda name: "@emulated_" + name[1].replace(".", "_"), ir)
-    ir = re.sub(r"^declare .*@emulated_.*", lambda line: line[0].replace(" immarg", ""), ir, flags=re.MULTILINE)
+    ir = re.sub(
+        r"^declare .*@emulated_.*", lambda line: line[0].replace(" immarg", ""), ir, flags=re.MULTILINE
+    )
     ir, uses = re.subn(r'asm "vdpbf16ps[^"]*", "[^"]*"', "@emulated_vdpbf16ps", ir)
     return ir + DOT_PRODUCT if uses else ir
 
@@ -25,7 +27,12 @@ def main() -> None:
         sys.exit(subprocess.call(command))
     at = command.index("-o") + 1
     output, command[at] = command[at], "-"
-    emit = [word for word in command if word != "-c"] + ["-S", "-emit-llvm", "-Xclang", "-disable-llvm-passes"]
+    emit = [word for word in command if word != "-c"] + [
+        "-S",
+        "-emit-llvm",
+        "-Xclang",
+        "-disable-llvm-passes",
+    ]
     ir = subprocess.run(emit, check=True, stdout=subprocess.PIPE, text=True).stdout
     build = [command[0], "-O1", "-fPIC", "-ffp-contract=off", "-x", "ir", "-c", "-", "-o", output]
     subprocess.run(build, check=True, input=lower(ir), text=True)

@@ -16,7 +16,7 @@ namespace {
 constexpr int64_t kRunQueries = 48;
 // With fewer tasks than this for each thread, keys are split too, as far as their partials fit.
 constexpr int64_t kTasksPerThread = 8;
-constexpr int64_t kMaxSplitBytes = int64_t{4} << 20;
+constexpr int64_t kLeastSplitBytes = int64_t{4} << 20;
 
 // Consecutive tokens of one sequence.
 struct Run {
@@ -55,8 +55,7 @@ class AttentionStep final : public Step {
         group_(queries_.heads() / kv_heads_),
         width_(pages_.layout().values.count * pages_.layout().values.width),
         runs_bytes_(round_up(rows_(setting.most) * static_cast<int64_t>(sizeof(Run)), kAlignment)),
-        split_bytes_(std::min(kMaxSplitBytes, rows_(setting.most) * queries_.heads() * partial_bytes() *
-                                                  divide_up(pages_.max_positions(), kBlockKeys))) {}
+        split_bytes_(room_for_split(setting)) {}
 
   std::string kernel() const override {
     return fmt::format("attention_{}", name_of(pages_.layout().layer.dtype));
@@ -106,6 +105,14 @@ class AttentionStep final : public Step {
   }
 
  private:
+  // However long the context, there is room to split a decode step that has fewer jobs than threads.
+  int64_t room_for_split(const Setting& setting) const {
+    const int64_t query_bytes = divide_up(pages_.max_positions(), kBlockKeys) * partial_bytes();
+    const int64_t wanted =
+        std::max(kLeastSplitBytes, round_up(setting.threads, kv_heads_) * group_ * query_bytes);
+    return std::min(wanted, rows_(setting.most) * queries_.heads() * query_bytes);
+  }
+
   int64_t max_queries() const { return std::max(kRunQueries, group_); }
   int64_t partial_bytes() const { return Partial::floats(width_) * size_of(DType::f32); }
   Partial partial(float* list, int64_t index) const {

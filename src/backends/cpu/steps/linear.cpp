@@ -198,7 +198,7 @@ class LinearStep final : public Step {
     kernel({.rows = tile_data(frame, patch.tiling, patch.tile),
             .row_count = patch.tiling.rows(patch.tile),
             .panels = matrix.packed(frame) + packing.offset(patch.first_panel),
-            .panel_stride = packing.stream_bytes(),
+            .panel_stride = packing.stride(patch.first_panel),
             .panel_count = patch.panel_count,
             .depth = tile_depth(),
             .out = out,

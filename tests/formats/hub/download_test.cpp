@@ -271,7 +271,7 @@ TEST_F(HubRequest, RefusalsAreToldApartAndNotRetried) {
   server.set_fault({});
   EXPECT_TRUE(fetch_fails({"owner/other: not found"}, "owner/other"));
   EXPECT_TRUE(fetch_fails({"revision \"v9\" was not found"}, "owner/model@v9"));
-  EXPECT_TRUE(fetch_fails({"revision", "was not found"}, "owner/model@" + kNextCommit));
+  EXPECT_TRUE(fetch_fails({"revision", "was not found"}, "owner/model@" + next_commit));
   const ClosedPort nobody;
   settings.endpoint = nobody.url();
   EXPECT_TRUE(fetch_fails({"cannot reach", nobody.url()}));
@@ -284,7 +284,7 @@ TEST_F(HubRequest, NamesThatLeadOutOfTheCacheAreRefused) {
   EXPECT_TRUE(fetch_fails({"invalid ETag \"../x\""}));
   server.set_fault({});
   files["additional_chat_templates/../../x.jinja"] = "x";
-  server.publish(kCommit, files);
+  server.publish(first_commit, files);
   EXPECT_TRUE(fetch_fails({"../../x.jinja", "leads out of the folder"}));
   EXPECT_TRUE(fetch_fails({"leads out of the cache"}, "owner/model@../x"));
 }

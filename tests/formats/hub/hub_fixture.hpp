@@ -13,8 +13,6 @@
 
 namespace assay::test {
 
-inline const std::string kCommit(40, 'a');
-inline const std::string kNextCommit(40, 'b');
 inline constexpr size_t kWeightBytes = 600'000;
 
 inline std::string contents_of(const std::filesystem::path& path) { return read_file(path, 1 << 24); }
@@ -46,7 +44,7 @@ class HubTest : public testing::Test {
              {"additional_chat_templates/tool_use.jinja", "tools"},
              {"model.safetensors", weights},
              {"pytorch_model.bin", "pickle"}};
-    server.publish(kCommit, files);
+    server.publish(first_commit, files);
   }
 
   ~HubTest() override {
@@ -96,7 +94,7 @@ class HubTest : public testing::Test {
   }
 
   std::filesystem::path repository() const { return settings.cache / "models--owner--model"; }
-  std::filesystem::path snapshot() const { return repository() / "snapshots" / kCommit; }
+  std::filesystem::path snapshot() const { return repository() / "snapshots" / first_commit; }
   std::filesystem::path blob() const {
     return repository() / "blobs" / MockHub::tag_of("model.safetensors", weights);
   }
@@ -105,6 +103,8 @@ class HubTest : public testing::Test {
     return exists(blob()) || is_symlink(snapshot() / "model.safetensors");
   }
 
+  const std::string first_commit = std::string(40, 'a');
+  const std::string next_commit = std::string(40, 'b');
   TempFolder home;
   MockHub server;
   hub::Settings settings;

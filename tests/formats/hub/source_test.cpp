@@ -21,10 +21,10 @@ std::vector<std::string> files_under(const fs::path& folder) {
 
 TEST_F(HubCache, HasTheLayoutOfHuggingfaceHub) {
   EXPECT_EQ(fetch_all(), snapshot());
-  EXPECT_EQ(contents_of(repository() / "refs/main"), kCommit);
+  EXPECT_EQ(contents_of(repository() / "refs/main"), first_commit);
   EXPECT_EQ(fs::read_symlink(snapshot() / "model.safetensors"), "../../blobs" / blob().filename());
   EXPECT_EQ(contents_of(snapshot() / "additional_chat_templates/tool_use.jinja"), "tools");
-  EXPECT_TRUE(exists(repository() / ".no_exist" / kCommit / "chat_template.jinja"));
+  EXPECT_TRUE(exists(repository() / ".no_exist" / first_commit / "chat_template.jinja"));
   EXPECT_TRUE(exists(settings.cache / ".locks/models--owner--model" / (blob().filename() += ".lock")));
   EXPECT_EQ(notices, "");
 }
@@ -44,15 +44,15 @@ TEST_F(HubCache, FetchesOnlyThePartAskedFor) {
 
 TEST_F(HubCache, EveryFileComesFromOneCommit) {
   const auto source = open();
-  server.publish(kNextCommit, {{"config.json", "new"}, {"model.safetensors", "new"}});
-  EXPECT_EQ(source->commit(), kCommit);
+  server.publish(next_commit, {{"config.json", "new"}, {"model.safetensors", "new"}});
+  EXPECT_EQ(source->commit(), first_commit);
   EXPECT_TRUE(contents_of(source->fetch(ModelPart::weights) / "model.safetensors") == weights);
 }
 
 TEST_F(HubCache, AWarmStartTakesOneHeadRequestAndACommitNone) {
   fetch_all();
   server.take_calls();
-  fetch_all("owner/model@" + kCommit);
+  fetch_all("owner/model@" + first_commit);
   EXPECT_TRUE(server.take_calls().empty());
   fetch_all();
   const std::vector<Call> calls = server.take_calls();
@@ -82,7 +82,7 @@ TEST_F(HubCache, WorksWithAMirrorThatNamesTheCommitOnlyInItsListing) {
 
 TEST_F(HubCache, ARevisionMayHoldSlashes) {
   fetch_all("owner/model@refs/pr/1");
-  EXPECT_EQ(contents_of(repository() / "refs/refs/pr/1"), kCommit);
+  EXPECT_EQ(contents_of(repository() / "refs/refs/pr/1"), first_commit);
 }
 
 TEST_F(HubCache, FetchesTheShardsThatTheIndexNames) {
@@ -91,14 +91,14 @@ TEST_F(HubCache, FetchesTheShardsThatTheIndexNames) {
       {"model.safetensors.index.json", R"({"weight_map": {"a": "1.safetensors", "b": "2.safetensors"}})"},
       {"1.safetensors", "one"},
       {"consolidated.safetensors", "all"}};
-  server.publish(kCommit, sharded);
+  server.publish(first_commit, sharded);
   EXPECT_TRUE(fetch_fails({"2.safetensors is listed but missing"}));
   settings.offline = true;
   EXPECT_TRUE(fetch_fails({"incomplete", "2.safetensors is missing"}));
 
   settings.offline = false;
   sharded["2.safetensors"] = "two";
-  server.publish(kCommit, sharded);
+  server.publish(first_commit, sharded);
   EXPECT_THAT(files_under(fetch_all()),
               ElementsAre("1.safetensors", "2.safetensors", "config.json", "model.safetensors.index.json"));
 }
@@ -106,23 +106,23 @@ TEST_F(HubCache, FetchesTheShardsThatTheIndexNames) {
 TEST_F(HubCache, GgufFilesAreListedAndNoneIsFetched) {
   MockHub::Files ggufs;
   for (int i = 0; i < 20; ++i) ggufs[fmt::format("q{}.gguf", i)] = "GGUF";
-  server.publish(kCommit, ggufs);
+  server.publish(first_commit, ggufs);
   EXPECT_TRUE(fetch_fails({"only GGUF files", "q0.gguf", "q19.gguf"}));
   EXPECT_FALSE(exists(repository() / "blobs"));
 }
 
 TEST_F(HubCache, SaysWhatAModelLacks) {
   files.erase("model.safetensors");
-  server.publish(kCommit, files);
+  server.publish(first_commit, files);
   EXPECT_TRUE(fetch_fails({"owner/model", "pytorch_model.bin"}));
-  server.publish(kNextCommit, {{"model.safetensors", "x"}});
-  EXPECT_TRUE(fetch_fails({"no config.json"}, "owner/model@" + kNextCommit));
+  server.publish(next_commit, {{"model.safetensors", "x"}});
+  EXPECT_TRUE(fetch_fails({"no config.json"}, "owner/model@" + next_commit));
 }
 
 TEST_F(HubCache, OfflineMakesNoRequest) {
   settings.offline = true;
   EXPECT_TRUE(fetch_fails({"not in the cache", "HF_HUB_OFFLINE"}));
-  EXPECT_TRUE(fetch_fails({"HF_HUB_OFFLINE"}, "owner/model@" + kCommit));
+  EXPECT_TRUE(fetch_fails({"HF_HUB_OFFLINE"}, "owner/model@" + first_commit));
   EXPECT_TRUE(server.take_calls().empty());
   settings.offline = false;
   fetch_all();
@@ -170,7 +170,7 @@ TEST_F(HubCache, AnInterruptedPartDoesNotPassForWhole) {
 TEST_F(HubCache, ATreeFromPythonRevealsAMissingCompanion) {
   fetch_all();
   fs::remove(snapshot() / "generation_config.json");
-  home.write((repository() / "trees" / (kCommit + ".json")).string(),
+  home.write((repository() / "trees" / (first_commit + ".json")).string(),
              R"({"format_version": 1, "files": {"config.json": {}, "generation_config.json": {}}})");
   settings.offline = true;
   EXPECT_TRUE(fetch_fails({"generation_config.json is missing"}));
@@ -180,20 +180,20 @@ TEST_F(HubCache, AnUpdateReusesBlobsAndMovesTheRefOnlyWhenWhole) {
   fetch_all();
   server.take_calls();
   files["config.json"] = "{\"new\": 1}";
-  server.publish(kNextCommit, files);
+  server.publish(next_commit, files);
   open()->fetch(ModelPart::config);
-  EXPECT_EQ(contents_of(repository() / "refs/main"), kCommit);
-  EXPECT_EQ(fetch_all().filename(), kNextCommit);
-  EXPECT_EQ(contents_of(repository() / "refs/main"), kNextCommit);
+  EXPECT_EQ(contents_of(repository() / "refs/main"), first_commit);
+  EXPECT_EQ(fetch_all().filename(), next_commit);
+  EXPECT_EQ(contents_of(repository() / "refs/main"), next_commit);
   EXPECT_TRUE(weight_ranges().empty());
 }
 
 TEST_F(HubCache, AnUpdateReplacesACommitWithABrokenIndex) {
-  server.publish(kCommit, {{"config.json", "{}"}, {"model.safetensors.index.json", "{"}});
+  server.publish(first_commit, {{"config.json", "{}"}, {"model.safetensors.index.json", "{"}});
   EXPECT_TRUE(fetch_fails({"model.safetensors.index.json", "not valid JSON"}));
-  server.publish(kNextCommit, files);
+  server.publish(next_commit, files);
   EXPECT_TRUE(fetches_right_weights());
-  EXPECT_EQ(contents_of(repository() / "refs/main"), kNextCommit);
+  EXPECT_EQ(contents_of(repository() / "refs/main"), next_commit);
 }
 
 TEST_F(HubCache, RepairsBrokenLinksDamagedBlobsAndBadRefs) {
@@ -207,7 +207,7 @@ TEST_F(HubCache, RepairsBrokenLinksDamagedBlobsAndBadRefs) {
 
   home.write((repository() / "refs/main").string(), "../..");
   EXPECT_TRUE(fetches_right_weights());
-  EXPECT_EQ(contents_of(repository() / "refs/main"), kCommit);
+  EXPECT_EQ(contents_of(repository() / "refs/main"), first_commit);
 }
 
 TEST_F(HubSettings, TheMostSpecificVariableNamesTheCache) {
@@ -254,7 +254,7 @@ TEST_F(HubSettings, ReadsSwitchesTimeoutsAndCertificates) {
 
 TEST_F(ModelName, AHubIdIsFetchedAndItsSnapshotKeepsItsCommit) {
   EXPECT_EQ(ModelSource::open("owner/model")->fetch(ModelPart::config), snapshot());
-  EXPECT_EQ(ModelSource::open(snapshot().string() + "/")->commit(), kCommit);
+  EXPECT_EQ(ModelSource::open(snapshot().string() + "/")->commit(), first_commit);
 }
 
 TEST_F(ModelName, AFolderWinsOverAHubId) {

@@ -85,7 +85,7 @@ TEST(JinjaLimits, RunawayWorkStopsAtTheStepLimit) {
       "{% set ns = namespace(a=1, b=1) %}{% for i in range(99) %}"
       "{% set ns.a = [ns.a, ns.a] %}{% set ns.b = [ns.b, ns.b] %}{% endfor %}";
   for (const std::string& source : {
-           loop + loop + loop + "{% endfor %}{% endfor %}{% endfor %}",
+           repeat(loop, 3) + repeat("{% endfor %}", 3),
            "{% set s = 'a' * 100000 %}" + loop + "{{ 'b' in s }}{% endfor %}",
            loop + "{{ 1e308 | round(30) }}{% endfor %}",
            doubled + "{{ ns.a == ns.b }}",

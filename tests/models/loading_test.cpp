@@ -5,8 +5,8 @@
 namespace assay::test {
 namespace {
 
-const std::string kEmbedding = "model.embed_tokens.weight";
-const std::string kHead = "lm_head.weight";
+constexpr const char* kEmbedding = "model.embed_tokens.weight";
+constexpr const char* kHead = "lm_head.weight";
 
 auto describing(const std::string& model, const std::string& changes) {
   return [=] { describe_decoder(config_of(model, changes)); };

@@ -4,6 +4,7 @@ ifeq ($(origin CXX),default)
 CXX := clang++-19
 endif
 VENV := build/venv
+ASAN := -DASSAY_SANITIZE=address,undefined
 CTEST := ctest --output-on-failure --no-tests=error --parallel $(shell getconf _NPROCESSORS_ONLN)
 PYTEST := $(VENV)/bin/pytest -q -rs
 # ccache then serves every copy of the checkout.
@@ -50,7 +51,7 @@ format: $(VENV)/ready ## Format all C++ and Python
 
 test-asan: $(VENV)/ready ## Run the tests under ASan and UBSan
 	$(call install,build test sanitize)
-	$(call configure,build-asan,-DASSAY_TESTS=ON -DASSAY_SANITIZE='address,undefined')
+	$(call configure,build-asan,-DASSAY_TESTS=ON $(ASAN))
 	cmake --build build-asan
 	$(CTEST) --test-dir build-asan
 	ASSAY_PROGRAM=$(CURDIR)/build-asan/assay $(PYTEST) tests/cli --ignore tests/cli/test_real_models.py
@@ -77,7 +78,7 @@ test-avx512: ## Check the AVX-512 kernels and their bits by emulation on AVX2
 FUZZ_SECONDS ?= 20
 test-fuzz: ## Fuzz each parser for FUZZ_SECONDS
 	$(call install,build test sanitize)
-	$(call configure,build-fuzz,-DASSAY_TESTS=ON -DASSAY_FUZZ=ON -DASSAY_SANITIZE='address,undefined')
+	$(call configure,build-fuzz,-DASSAY_TESTS=ON -DASSAY_FUZZ=ON $(ASAN))
 	cmake --build build-fuzz --target fuzzers
 	scripts/fuzz.sh build-fuzz/fuzz $(FUZZ_SECONDS)
 

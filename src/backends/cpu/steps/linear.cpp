@@ -15,7 +15,7 @@ constexpr int64_t kStreams = PackedWeight::kStreams;
 // The most outputs of a row that one task computes.
 constexpr int64_t kTaskColumns = kStreams * kMaxPanelWidth;
 // How far ahead a kernel that is bound by memory prefetches each stream.
-constexpr int64_t kStreamAheadBytes = 256;
+constexpr int64_t kStreamAheadBytes = 384;
 // How much of each stream a waiting thread may fetch.
 constexpr int64_t kWaitAheadBytes = 48 << 10;
 

@@ -1,5 +1,6 @@
 #include "base/thread_pool.hpp"
 
+#include <algorithm>
 #include <chrono>
 #include <optional>
 #include <system_error>
@@ -10,6 +11,8 @@
 
 namespace assay {
 namespace {
+
+constexpr int kSpins = 512;
 
 void pause() {
 #if defined(__x86_64__)
@@ -40,10 +43,12 @@ size_t checked_thread_count(int threads) {
 
 }  // namespace
 
-bool Streams::prefetch_line() {
+bool Streams::fetch_line() {
   constexpr int64_t kLineBytes = 64;
   if (bytes <= 0) return false;
-  for (int64_t stream = 0; stream < count; ++stream) __builtin_prefetch(first + stream * stride, 0, 2);
+  // Loads, since a processor may drop a prefetch when memory is busy.
+  const volatile std::byte* const lines = first;
+  for (int64_t stream = 0; stream < count; ++stream) static_cast<void>(std::byte{lines[stream * stride]});
   first += kLineBytes;
   bytes -= kLineBytes;
   return true;
@@ -55,12 +60,11 @@ void ThreadPool::Signal::raise() {
 }
 
 void ThreadPool::Signal::wait_while(uint32_t seen, Streams& expected) {
-  while (expected.prefetch_line()) {
+  while (expected.fetch_line()) {
     if (value() != seen) return;
   }
   // The gaps inside a decode step take microseconds. The gap between steps is longer, and yielding through it
   // lets another process have the core without the cost of a sleep when none wants it.
-  constexpr int kSpins = 512;
   constexpr std::chrono::microseconds kYieldTime{1000};
   for (int i = 0; i < kSpins; ++i) {
     if (value() != seen) return;
@@ -114,6 +118,18 @@ void ThreadPool::run(int64_t count, Task task) {
     failed_.store(false, std::memory_order_relaxed);
     std::rethrow_exception(std::exchange(failure_, nullptr));
   }
+}
+
+void ThreadPool::run_on_each_thread(FunctionRef<void(int thread)> task) {
+  std::atomic<int> arrived = 0;
+  run(threads(), [&](int64_t /*task*/, int thread) {
+    // No thread can take a second task while it waits here for the others.
+    ++arrived;
+    for (int spins = 0; arrived < threads(); spins = std::min(spins + 1, kSpins)) {
+      spins < kSpins ? pause() : std::this_thread::yield();
+    }
+    task(thread);
+  });
 }
 
 void ThreadPool::serve(int thread) {

@@ -11,15 +11,16 @@
 
 namespace assay {
 
-// Memory that a thread will read next: `count` streams of `bytes` each, `stride` apart. Any address will do.
+// Memory that a thread will read next, and that nothing writes: `count` streams of `bytes` each, `stride`
+// apart.
 struct Streams {
   const std::byte* first = nullptr;
   int64_t stride = 0;
   int64_t count = 0;
   int64_t bytes = 0;
 
-  // Prefetches and drops the next line of each stream, if one is left.
-  bool prefetch_line();
+  // Brings the next line of each stream into cache, if one is left.
+  bool fetch_line();
 };
 
 // Runs numbered tasks on a fixed set of threads, the caller's among them.
@@ -43,8 +44,15 @@ class ThreadPool {
   // yet begun are dropped and the exception is thrown here. One job runs at a time.
   void run(int64_t count, Task task);
 
-  // For a task to call with its own thread, which then fetches these instead of idling between jobs.
+  // As `run`, with exactly one task on each thread.
+  void run_on_each_thread(FunctionRef<void(int thread)> task);
+
+  // For a task to call with its own thread, which then reads these instead of idling between jobs. The memory
+  // must stay until `forget_expected` has returned.
   void expect(int thread, const Streams& streams) { shares_[thread].expected = streams; }
+  void forget_expected() {
+    run_on_each_thread([this](int thread) { expect(thread, {}); });
+  }
 
  private:
   static constexpr size_t kCacheLine = 128;  // Some processors fetch lines in pairs.

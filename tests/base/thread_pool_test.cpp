@@ -40,15 +40,29 @@ TEST(ThreadPool, WakesWorkersAndCallerFromSleep) {
   ThreadPool pool(3);
   for (int job = 0; job < 3; ++job) {
     std::this_thread::sleep_for(kPastSpinning);
-    std::atomic<int> arrived = 0;
-    std::vector<int> threads(3);
-    pool.run(3, [&](int64_t task, int thread) {
-      for (++arrived; arrived < 3;) std::this_thread::yield();
+    std::vector<int> visits(3);
+    pool.run_on_each_thread([&](int thread) {
       if (thread != 0) std::this_thread::sleep_for(kPastSpinning);
-      threads[task] = thread;
+      ++visits[thread];
     });
-    EXPECT_THAT(threads, testing::UnorderedElementsAre(0, 1, 2));
+    EXPECT_THAT(visits, testing::ElementsAre(1, 1, 1));
   }
+}
+
+// A thread that read on after forget_expected would touch unmapped memory.
+TEST(ThreadPool, StopsReadingAheadWhenToldToForget) {
+  constexpr int64_t kBytes = 16 << 20;
+  ThreadPool pool(4);
+  std::atomic<int> visits = 0;
+  for (int round = 0; round < 20; ++round) {
+    const Region region(kBytes, "a test");
+    pool.run_on_each_thread([&](int thread) {
+      pool.expect(thread, {.first = region.data(), .stride = kBytes / 2, .count = 2, .bytes = kBytes / 2});
+      ++visits;
+    });
+    pool.forget_expected();
+  }
+  EXPECT_EQ(visits, 80);
 }
 
 TEST(ThreadPool, ThrowsATasksErrorAndThenWorksAgain) {

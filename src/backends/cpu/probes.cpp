@@ -64,20 +64,10 @@ std::vector<Probe> arithmetic_probes(std::string name, int64_t (*kernel)(int64_t
            [=] { device->pool.run(tasks, [&](int64_t /*task*/, int /*thread*/) { kernel(kRepeats); }); }}};
 }
 
-// Each task waits for all the others to start, so that every thread takes part in every launch.
 std::vector<Probe> launch_probes(const std::shared_ptr<Device>& device) {
   constexpr int64_t kLaunches = 2000;
   const auto run = [=] {
-    const int threads = device->pool.threads();
-    for (int64_t i = 0; i < kLaunches; ++i) {
-      std::atomic<int> arrived = 0;
-      device->pool.run(threads, [&](int64_t /*task*/, int /*thread*/) {
-        ++arrived;
-        for (int spins = 0; arrived < threads; ++spins) {
-          if (spins > 4096) std::this_thread::yield();
-        }
-      });
-    }
+    for (int64_t i = 0; i < kLaunches; ++i) device->pool.run_on_each_thread([](int /*thread*/) {});
   };
   return {{"thread barrier", kLaunches, run}};
 }

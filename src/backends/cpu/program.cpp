@@ -25,6 +25,7 @@ class CpuProgram final : public Program {
                .capacity = capacity_,
                .addresses = std::vector<std::byte*>(graph_.size()),
                .panels = std::vector<std::byte*>(graph_.size()),
+               .visits = std::vector<Frame::Visit>(device_->pool.threads()),
                .shared_scratch = arena_.data() + plan_.shared_scratch_offset,
                .thread_scratches = arena_.data() + plan_.thread_scratch_offset,
                .thread_scratch_bytes = plan_.thread_scratch_bytes} {
@@ -40,6 +41,8 @@ class CpuProgram final : public Program {
     }
     load_weights(graph_, plan_.weights, device_->pool, weights_.data());
   }
+
+  ~CpuProgram() override { device_->pool.forget_expected(); }
 
   const Graph& graph() const override { return graph_; }
   std::span<const Launch> launches() const override { return plan_.launches; }
@@ -59,6 +62,7 @@ class CpuProgram final : public Program {
     for (size_t i = 0; i < plan_.steps.size(); ++i) {
       if (row_symbols_[i] && extents[*row_symbols_[i]] == 0) continue;
       if (observer != nullptr) observer->before(plan_.launches[i]);
+      ++frame_.serial;
       frame_.next_streaming = next_streaming_[i];
       plan_.steps[i]->run(frame_);
       if (observer == nullptr) continue;

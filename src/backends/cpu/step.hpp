@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <memory>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "backends/cpu/kv_pages.hpp"
@@ -19,6 +20,10 @@ class Step;
 
 // What a step sees of the run in progress.
 struct Frame {
+  struct alignas(2 * kCacheLine) Visit {
+    int64_t serial = 0;
+  };
+
   const Target& target;
   ThreadPool& pool;
   const Capacity& capacity;
@@ -26,6 +31,8 @@ struct Frame {
   // By value id. A parameter's address is that of its f32 copy, and a cache's that of its part of page 0.
   std::vector<std::byte*> addresses;
   std::vector<std::byte*> panels;
+  mutable std::vector<Visit> visits;  // By thread: the last launch that it worked on.
+  int64_t serial = 0;                 // Of the launch in progress.
   std::byte* shared_scratch = nullptr;
   std::byte* thread_scratches = nullptr;
   int64_t thread_scratch_bytes = 0;
@@ -37,6 +44,9 @@ struct Frame {
   float* scratch(int thread) const {
     return reinterpret_cast<float*>(thread_scratches + thread * thread_scratch_bytes);
   }
+
+  // True once for each thread in each launch.
+  bool is_first_visit(int thread) const { return std::exchange(visits[thread].serial, serial) != serial; }
 
   // Calls body(item, thread) for each item, in tasks that are large enough to be worth a thread's while.
   template <typename Body>

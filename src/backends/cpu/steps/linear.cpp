@@ -48,6 +48,7 @@ struct Patch {
   int64_t group;  // The next task is this many panels on.
   const Tiling& tiling;
   int64_t tile;
+  const float* rows;
 };
 
 class LinearStep final : public Step {
@@ -82,7 +83,7 @@ class LinearStep final : public Step {
   }
 
   Needs needs(const Setting& setting) const override {
-    const int64_t floats = std::max(depth_, 2 * setting.target.matmul.tile_rows * kTaskColumns);
+    const int64_t floats = work_floats() + setting.target.matmul.tile_rows * tile_depth();
     Needs needs{.shared_scratch_bytes = scratch_bytes_, .thread_scratch_bytes = floats * size_of(DType::f32)};
     for_matrices([&](const Matrix& matrix) {
       if (!matrix.scratch_offset) needs.packed.push_back(matrix.weight);
@@ -95,21 +96,33 @@ class LinearStep final : public Step {
     for_matrices([&](const Matrix& matrix) {
       if (matrix.scratch_offset) pack_weight(frame, matrix);
     });
-    frame.for_each(tiling.count(), tiling.rows(0) * depth_,
-                   [&](int64_t tile, int thread) { fill_tile(frame, tiling, tile, frame.scratch(thread)); });
+    // Each thread makes its own copy of a lone tile, which is quicker than waiting for one and fetching it.
+    const bool lone_tile = tiling.count() == 1;
+    const auto tile_data = [&](int64_t tile, int thread) {
+      if (lone_tile) return frame.scratch(thread) + work_floats();
+      return reinterpret_cast<float*>(frame.shared_scratch) + tiling.first_row(tile) * tile_depth();
+    };
+    const auto fill = [&](int64_t tile, int thread) {
+      fill_tile(frame, tiling.first_row(tile), {tile_data(tile, thread), tiling.rows(tile), 0},
+                frame.scratch(thread));
+    };
+    if (!lone_tile) frame.for_each(tiling.count(), tiling.rows(0) * depth_, fill);
 
     const LinearTasks tasks(panel_count_, cached_panels_, tiling.count(), frame.pool.threads());
     frame.pool.run(tasks.count(), [&](int64_t index, int thread) {
-      const LinearTasks::Task task = tasks[index];
-      if (task.starts_share && frame.next_streaming != nullptr) {
-        frame.pool.expect(thread, frame.next_streaming->first_weights(frame, thread));
+      if (lone_tile && frame.is_first_visit(thread)) {
+        fill(0, thread);
+        if (const Step* next = frame.next_streaming)
+          frame.pool.expect(thread, next->first_weights(frame, thread));
       }
+      const LinearTasks::Task task = tasks[index];
       const Branch& branch = branch_of(task.first_panel);
       const int64_t first = task.first_panel - branch.first_panel;
       const int64_t count =
           std::min(task.end_panel - branch.first_panel, branch.matrix.packing.panels.count) - first;
       for (int64_t tile = task.first_tile; count > 0 && tile < task.end_tile; ++tile) {
-        compute(frame, {branch, first, count, tasks.group(), tiling, tile}, frame.scratch(thread));
+        compute(frame, {branch, first, count, tasks.group(), tiling, tile, tile_data(tile, thread)},
+                frame.scratch(thread));
       }
     });
   }
@@ -119,9 +132,11 @@ class LinearStep final : public Step {
   Streams first_weights(const Frame& frame, int thread) const override {
     const int64_t panel = LinearTasks::first_panel_of_share(panel_count_, thread, frame.pool.threads());
     const Branch& branch = branch_of(panel);
+    if (branch.matrix.scratch_offset) return {};
     const PackedWeight& packing = branch.matrix.packing;
-    return {branch.matrix.packed(frame) + packing.offset(round_down(panel - branch.first_panel, kStreams)),
-            packing.stream_bytes(), kStreams, std::min(packing.stream_bytes(), kWaitAheadBytes)};
+    const int64_t offset = packing.offset(round_down(panel - branch.first_panel, kStreams));
+    return {branch.matrix.packed(frame) + offset, packing.stream_bytes(), kStreams,
+            std::min(packing.stream_bytes() - offset, kWaitAheadBytes)};
   }
 
  private:
@@ -161,14 +176,14 @@ class LinearStep final : public Step {
   // The elements of one row in a tile.
   int64_t tile_depth() const { return bf16_pairs_ ? Panels::padded(depth_) / 2 : Panels::padded(depth_); }
 
-  float* tile_data(const Frame& frame, const Tiling& tiling, int64_t tile) const {
-    return reinterpret_cast<float*>(frame.shared_scratch) + tiling.first_row(tile) * tile_depth();
+  // The start of a thread's scratch holds a row on its way into a tile, or the results of a patch.
+  int64_t work_floats() const {
+    return std::max(round_up(depth_, kTaskColumns), 2 * kMaxTileRows * kTaskColumns);
   }
 
-  void fill_tile(const Frame& frame, const Tiling& tiling, int64_t tile, float* scratch) const {
-    for (TileRow place{tile_data(frame, tiling, tile), tiling.rows(tile), 0}; place.row < place.rows;
-         ++place.row) {
-      const float* row = frame.floats(input_) + (tiling.first_row(tile) + place.row) * depth_;
+  void fill_tile(const Frame& frame, int64_t first_row, TileRow place, float* scratch) const {
+    for (; place.row < place.rows; ++place.row) {
+      const float* row = frame.floats(input_) + (first_row + place.row) * depth_;
       if (norm_) norm_->apply(frame, std::exchange(row, scratch), scratch);
       if (rounding_ != DType::f32)
         frame.target.rows.round(rounding_, std::exchange(row, scratch), depth_, scratch);
@@ -195,7 +210,7 @@ class LinearStep final : public Step {
     const PackedWeight& packing = matrix.packing;
     const Multiply kernel = bf16_pairs_ ? kernels.multiply_bf16_pairs
                                         : kernels.multiply[static_cast<size_t>(packing.panels.dtype)];
-    kernel({.rows = tile_data(frame, patch.tiling, patch.tile),
+    kernel({.rows = patch.rows,
             .row_count = patch.tiling.rows(patch.tile),
             .panels = matrix.packed(frame) + packing.offset(patch.first_panel),
             .panel_stride = packing.stride(patch.first_panel),

@@ -15,7 +15,6 @@ class LinearTasks {
     int64_t end_panel;  // Not past first_panel if the task is empty.
     int64_t first_tile;
     int64_t end_tile;
-    bool starts_share;  // The first task in a thread's share.
   };
 
   // `cached_panels` is how many can stay in a core's cache.
@@ -47,8 +46,7 @@ class LinearTasks {
     return {.first_panel = std::max(group_begin, share_begin),
             .end_panel = std::min(group_begin + group_, first_panel_of_share(panels_, share + 1, shares_)),
             .first_tile = blocks_ == 1 ? 0 : block * tiles_ / blocks_,
-            .end_tile = blocks_ == 1 ? tiles_ : (block + 1) * tiles_ / blocks_,
-            .starts_share = blocks_ == 1 && place == 0};
+            .end_tile = blocks_ == 1 ? tiles_ : (block + 1) * tiles_ / blocks_};
   }
 
  private:

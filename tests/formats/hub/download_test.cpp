@@ -122,13 +122,14 @@ TEST_F(Download, NeverStoresMoreThanTheAnnouncedSize) {
 
 TEST_F(Download, AStallTimesOutAndResumes) {
   settings.stall_timeout = std::chrono::milliseconds(500);
-  break_weights(1, [](Reply& reply) {
-    reply.cut_at = kHalf;
-    reply.stalls = true;
+  // Every download from the start stalls, so only resuming can finish, however often a busy machine times
+  // out.
+  break_weights(INT_MAX, [](Reply& reply) {
+    reply.stalls = reply.status == 200;
+    if (reply.stalls) reply.cut_at = kHalf;
   });
   EXPECT_TRUE(fetches_right_weights());
   EXPECT_THAT(notices, HasSubstr("timed out"));
-  EXPECT_THAT(weight_ranges(), testing::Contains(kSecondHalf));
 }
 
 TEST_F(Download, AFullDiskIsAnErrorAndTheNextRunResumes) {

@@ -137,8 +137,9 @@ TEST_F(HubCache, StandsInForAHubThatFailsOrIsSilent) {
   fetch_all();
   fs::remove_all(repository() / ".no_exist");  // Other programs may leave no marks.
   server.take_calls();
-  settings.refresh_timeout = std::chrono::milliseconds(200);
   for (const Reply& reply : {Reply{.status = 503}, Reply{.status = 403}, Reply{.stalls = true}}) {
+    // Only silence gets a short timeout: on a busy machine a late request would count in the next round.
+    if (reply.stalls) settings.refresh_timeout = std::chrono::milliseconds(200);
     notices.clear();
     answer_all_with(reply);
     EXPECT_TRUE(fetches_right_weights());

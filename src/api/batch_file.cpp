@@ -6,9 +6,9 @@
 #include <optional>
 #include <utility>
 
-#include "api/trim.hpp"
 #include "base/error.hpp"
 #include "base/json.hpp"
+#include "base/trim.hpp"
 #include "base/utf8.hpp"
 #include "formats/untrusted_text.hpp"
 

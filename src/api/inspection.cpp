@@ -13,6 +13,7 @@
 #include "base/function_ref.hpp"
 #include "base/json.hpp"
 #include "base/machine.hpp"
+#include "formats/folder.hpp"
 #include "formats/weight_files.hpp"
 
 namespace assay {
@@ -30,7 +31,7 @@ void attempt(std::vector<std::string>& faults, FunctionRef<void()> part) {
 std::optional<Checkpoint> open_present_weights(ModelSource& source, std::vector<std::string>& notes) {
   if (!source.is_present(ModelPart::weights)) return {};
   const std::filesystem::path folder = source.fetch(ModelPart::weights);
-  if (is_listed(folder / kWeightsFile) || is_listed(folder / kShardIndexFile))
+  if (has_entry(folder / kWeightsFile) || has_entry(folder / kShardIndexFile))
     return Checkpoint::open(folder);
   attempt(notes, [&] { refuse_missing_weights(folder.string(), files_in(folder)); });
   return {};

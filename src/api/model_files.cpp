@@ -1,11 +1,8 @@
 #include "api/model_files.hpp"
 
-namespace assay {
+#include "formats/folder.hpp"
 
-bool is_listed(const std::filesystem::path& path) {
-  std::error_code ignored;
-  return std::filesystem::exists(std::filesystem::symlink_status(path, ignored));
-}
+namespace assay {
 
 ConfigFile fetch_config(ModelSource& source) {
   return ConfigFile::read(source.fetch(ModelPart::config) / "config.json");
@@ -15,7 +12,7 @@ GenerationDefaults fetch_generation_defaults(ModelSource& source, const ConfigFi
                                              DefaultsScope scope) {
   const std::filesystem::path path = source.fetch(ModelPart::config) / "generation_config.json";
   return read_generation_defaults(
-      config, is_listed(path) ? std::optional(ConfigFile::read(path)) : std::nullopt, scope);
+      config, has_entry(path) ? std::optional(ConfigFile::read(path)) : std::nullopt, scope);
 }
 
 ModelFiles fetch_model_files(ModelSource& source, bool random_weights) {

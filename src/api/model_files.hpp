@@ -8,9 +8,6 @@
 
 namespace assay {
 
-// Whether a folder has this entry. A broken link counts, so that it is reported and not taken for absent.
-bool is_listed(const std::filesystem::path& path);
-
 // Both fetch config.json and its companions, and nothing else.
 ConfigFile fetch_config(ModelSource& source);
 GenerationDefaults fetch_generation_defaults(ModelSource& source, const ConfigFile& config,

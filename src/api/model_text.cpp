@@ -5,6 +5,7 @@
 #include "api/model_files.hpp"
 #include "base/error.hpp"
 #include "base/json.hpp"
+#include "formats/folder.hpp"
 
 namespace assay {
 namespace {
@@ -21,7 +22,7 @@ const std::filesystem::path& ModelText::folder() {
   return *folder_;
 }
 
-bool ModelText::has_tokenizer() { return tokenizer_ || is_listed(folder() / kTokenizerFile); }
+bool ModelText::has_tokenizer() { return tokenizer_ || has_entry(folder() / kTokenizerFile); }
 
 const Tokenizer& ModelText::tokenizer() {
   if (!has_tokenizer()) {

@@ -5,9 +5,9 @@
 #include <initializer_list>
 #include <string_view>
 
-#include "api/trim.hpp"
 #include "base/error.hpp"
 #include "base/json.hpp"
+#include "base/trim.hpp"
 #include "formats/untrusted_text.hpp"
 
 namespace assay {

@@ -3,8 +3,8 @@
 #include <utility>
 
 #include "api/conversation.hpp"
-#include "api/trim.hpp"
 #include "base/error.hpp"
+#include "base/trim.hpp"
 #include "cli/commands.hpp"
 #include "cli/console.hpp"
 #include "cli/line_reader.hpp"

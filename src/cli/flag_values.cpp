@@ -6,8 +6,8 @@
 #include <optional>
 #include <string>
 
-#include "api/trim.hpp"
 #include "base/error.hpp"
+#include "base/trim.hpp"
 #include "formats/untrusted_text.hpp"
 
 namespace assay::cli {

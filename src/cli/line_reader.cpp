@@ -6,9 +6,9 @@
 #include <cstdio>
 #include <string_view>
 
-#include "api/trim.hpp"
 #include "base/error.hpp"
 #include "base/terminal.hpp"
+#include "base/trim.hpp"
 #include "cli/console.hpp"
 #include "cli/text_input.hpp"
 

@@ -5,6 +5,7 @@
 #include "base/error.hpp"
 #include "base/input_file.hpp"
 #include "base/output_file.hpp"
+#include "base/trim.hpp"
 #include "formats/config_file.hpp"
 #include "formats/hub/protocol.hpp"
 #include "formats/untrusted_text.hpp"

@@ -6,6 +6,7 @@
 
 #include "base/error.hpp"
 #include "base/json.hpp"
+#include "base/trim.hpp"
 #include "formats/untrusted_text.hpp"
 
 namespace assay::hub {
@@ -133,12 +134,6 @@ std::optional<int64_t> parse_count(std::string_view text) {
   const auto [stop, error] = std::from_chars(text.data(), text.data() + text.size(), count);
   return error == std::errc() && stop == text.data() + text.size() && count >= 0 ? std::optional(count)
                                                                                  : std::nullopt;
-}
-
-std::string_view trimmed(std::string_view text) {
-  constexpr std::string_view kSpaces = " \t\r\n";
-  text.remove_prefix(std::min(text.find_first_not_of(kSpaces), text.size()));
-  return text.substr(0, text.find_last_not_of(kSpaces) + 1);
 }
 
 std::string lower_case(std::string_view text) {

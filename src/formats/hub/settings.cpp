@@ -7,6 +7,7 @@
 #include "base/environment.hpp"
 #include "base/error.hpp"
 #include "base/input_file.hpp"
+#include "base/trim.hpp"
 #include "formats/hub/protocol.hpp"
 #include "formats/untrusted_text.hpp"
 

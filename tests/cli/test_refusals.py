@@ -162,3 +162,12 @@ def test_help_has_examples(name):
     usage, examples = assay(*name.split(), "--help").stdout.split("Examples:")
     assert f"Usage: assay {name}" in usage
     assert f"  assay {name}" in examples
+
+
+@pytest.mark.parametrize(
+    ("template", "words"),
+    [("{{ raise_exception('No such role.') }}", ["No such role."]), ("a\n{% if %}", ["t.jinja", "2"])],
+)
+def test_a_template_that_fails(model, tmp_path, template, words):
+    (tmp_path / "t.jinja").write_text(template)
+    assert_holds(refusal("run", model, "a", "--chat-template", tmp_path / "t.jinja"), *words)

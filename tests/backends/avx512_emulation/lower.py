@@ -17,6 +17,8 @@ def lower(ir: str) -> str:
     ir = re.sub(
         r"^declare .*@emulated_.*", lambda line: line[0].replace(" immarg", ""), ir, flags=re.MULTILINE
     )
+    # The empty assembly that only steers the compiler needs a register of the full width.
+    ir = re.sub(r'call (<[^>]*>) asm sideeffect "", "=v,[^"]*"\((.*?)\).*', r"bitcast \2 to \1", ir)
     ir, uses = re.subn(r'asm "vdpbf16ps[^"]*", "[^"]*"', "@emulated_vdpbf16ps", ir)
     return ir + DOT_PRODUCT if uses else ir
 

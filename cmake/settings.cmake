@@ -20,6 +20,10 @@ endif()
 # Contraction would fuse multiplies and adds differently on each target, and change bits.
 add_compile_options(-ffp-contract=off -fno-math-errno)
 add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers)
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  # GCC 12 raises these falsely inside std::variant and std::string.
+  add_compile_options(-Wno-maybe-uninitialized -Wno-restrict)
+endif()
 if(ASSAY_WERROR)
   add_compile_options(-Werror)
 endif()

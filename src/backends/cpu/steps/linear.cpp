@@ -208,17 +208,17 @@ class LinearStep final : public Step {
   Strided multiply(const Frame& frame, const Matrix& matrix, const Patch& patch, float* out) const {
     const MatmulKernels& kernels = frame.target.matmul;
     const PackedWeight& packing = matrix.packing;
-    const Multiply kernel = bf16_pairs_ ? kernels.multiply_bf16_pairs
-                                        : kernels.multiply[static_cast<size_t>(packing.panels.dtype)];
-    kernel({.rows = patch.rows,
-            .row_count = patch.tiling.rows(patch.tile),
-            .panels = matrix.packed(frame) + packing.offset(patch.first_panel),
-            .panel_stride = packing.stride(patch.first_panel),
-            .panel_count = patch.panel_count,
-            .depth = tile_depth(),
-            .out = out,
-            .out_stride = kTaskColumns,
-            .prefetch = prefetch_for(frame, packing, patch)});
+    const Multiply run_kernel = bf16_pairs_ ? kernels.multiply_bf16_pairs
+                                            : kernels.multiply[static_cast<size_t>(packing.panels.dtype)];
+    run_kernel({.rows = patch.rows,
+                .row_count = patch.tiling.rows(patch.tile),
+                .panels = matrix.packed(frame) + packing.offset(patch.first_panel),
+                .panel_stride = packing.stride(patch.first_panel),
+                .panel_count = patch.panel_count,
+                .depth = tile_depth(),
+                .out = out,
+                .out_stride = kTaskColumns,
+                .prefetch = prefetch_for(frame, packing, patch)});
     return {out, kTaskColumns};
   }
 

@@ -4,7 +4,7 @@
 function(assay_library name)
   cmake_parse_arguments(arg "" "" "SOURCES;PUBLIC;PRIVATE" ${ARGN})
   add_library(assay_${name} STATIC ${arg_SOURCES})
-  target_include_directories(assay_${name} PUBLIC ${PROJECT_SOURCE_DIR}/src)
+  target_include_directories(assay_${name} PUBLIC ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/include)
   target_link_libraries(assay_${name} PUBLIC ${arg_PUBLIC} PRIVATE ${arg_PRIVATE})
 endfunction()
 

@@ -25,6 +25,8 @@ OS_HEADER = re.compile(r"sys/.*|(unistd|fcntl|sched|termios|poll|pthread|dirent|
 def fault_of(source: tuple[str, ...], header: tuple[str, ...]) -> str | None:
     """Both paths are given as their parts, from the source root."""
     layer, used = source[0], header[0]
+    if used == "assay":  # The public headers, which include nothing else of ours.
+        return None
     if layer not in LAYERS or used not in LAYERS:
         return "includes start with a layer's folder"
     if LAYERS.index(used) > LAYERS.index(layer):

@@ -7,7 +7,7 @@
 namespace assay {
 
 std::string_view name_of(DType type) {
-  constexpr std::array<std::string_view, 4> kNames = {"f32", "f16", "bf16", "i32"};
+  constexpr std::array<std::string_view, 5> kNames = {"f32", "f16", "bf16", "i32", "q8"};
   return kNames[static_cast<size_t>(type)];
 }
 

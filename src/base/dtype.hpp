@@ -8,11 +8,15 @@
 
 namespace assay {
 
-enum class DType { f32, f16, bf16, i32 };
+// The first three are the float types. q8 (see q8.hpp) is only ever a rounding or the type of a KV cache.
+enum class DType { f32, f16, bf16, i32, q8 };
 
 std::string_view name_of(DType type);
 
-constexpr int64_t size_of(DType type) { return type == DType::f16 || type == DType::bf16 ? 2 : 4; }
+// Of an element. That of q8 leaves out the scales.
+constexpr int64_t size_of(DType type) {
+  return type == DType::q8 ? 1 : type == DType::f16 || type == DType::bf16 ? 2 : 4;
+}
 
 // Narrowing rounds to nearest, ties to even, and keeps a NaN a NaN.
 constexpr float bf16_to_float(uint16_t bits) { return std::bit_cast<float>(uint32_t{bits} << 16); }

@@ -3,28 +3,13 @@
 #include <fmt/core.h>
 
 #include <cstdint>
-#include <stdexcept>
 #include <string>
 #include <string_view>
 #include <utility>
 
+#include "assay/error.hpp"
+
 namespace assay {
-
-// What is wrong with a file, and what to do about it. Empty parts are left out of the message.
-struct Fault {
-  std::string file;
-  std::string field;
-  std::string found;
-  std::string remedy;
-};
-
-// The only exception that the library throws.
-class Error : public std::runtime_error {
- public:
-  explicit Error(const std::string& message) : std::runtime_error(message) {}
-  // Reads "FILE: FIELD: found FOUND. REMEDY".
-  explicit Error(const Fault& fault);
-};
 
 template <typename... Args>
 [[noreturn]] void fail(fmt::format_string<Args...> format, Args&&... args) {

@@ -1,8 +1,8 @@
 #include "base/tensor_source.hpp"
 
 #include <algorithm>
-#include <cstring>
 
+#include "base/encoding.hpp"
 #include "base/error.hpp"
 #include "base/random.hpp"
 
@@ -12,7 +12,7 @@ namespace {
 class MemoryTensor final : public TensorSource {
  public:
   MemoryTensor(DType type, std::vector<int64_t> dims, std::span<const float> values)
-      : TensorSource(type, std::move(dims)), data_(bytes()) {
+      : TensorSource(type, std::move(dims)), data_(rows() * columns() * size_of(type)) {
     if (std::ssize(values) != rows() * columns()) {
       fail("a tensor of {} elements was given {} values", rows() * columns(), values.size());
     }
@@ -51,52 +51,6 @@ class RandomTensor final : public TensorSource {
   Uniform distribution_;
 };
 
-class SlicedTensor final : public TensorSource {
- public:
-  SlicedTensor(Tensor whole, std::vector<int64_t> dims, int64_t first)
-      : TensorSource(whole->dtype(), std::move(dims)), whole_(std::move(whole)), first_(first) {}
-
-  void read(const Block& block, std::byte* out) const override {
-    Block moved = block;
-    (shape().size() == 1 ? moved.column : moved.row) += first_;
-    whole_->read(moved, out);
-  }
-
- private:
-  Tensor whole_;
-  int64_t first_;
-};
-
-class TransposedTensor final : public TensorSource {
- public:
-  explicit TransposedTensor(Tensor matrix)
-      : TensorSource(matrix->dtype(), {matrix->columns(), matrix->rows()}), matrix_(std::move(matrix)) {}
-
-  void read(const Block& block, std::byte* out) const override {
-    std::vector<std::byte> stored(block.rows * block.columns * size_of(dtype()));
-    matrix_->read({.row = block.column, .rows = block.columns, .column = block.row, .columns = block.rows},
-                  stored.data());
-    (size_of(dtype()) == 2 ? transpose<2> : transpose<4>)(stored.data(), block, out);
-  }
-
- private:
-  template <int64_t kSize>
-  static void transpose(const std::byte* in, const Block& block, std::byte* out) {
-    constexpr int64_t kStrip = 8;  // Few enough input rows to stay in the first-level cache.
-    for (int64_t strip = 0; strip < block.columns; strip += kStrip) {
-      const int64_t end = std::min(strip + kStrip, block.columns);
-      for (int64_t row = 0; row < block.rows; ++row) {
-        for (int64_t column = strip; column < end; ++column) {
-          std::memcpy(out + (row * block.columns + column) * kSize, in + (column * block.rows + row) * kSize,
-                      kSize);
-        }
-      }
-    }
-  }
-
-  Tensor matrix_;
-};
-
 }  // namespace
 
 int64_t TensorSource::rows() const {
@@ -105,8 +59,26 @@ int64_t TensorSource::rows() const {
   return count;
 }
 
+int64_t TensorSource::bytes() const {
+  return rows() * (encoding() != nullptr ? encoding()->row_bytes(columns()) : columns() * size_of(dtype_));
+}
+
+std::string_view TensorSource::format_name() const {
+  return encoding() != nullptr ? encoding()->name : name_of(dtype_);
+}
+
+bool TensorSource::has_format_of(const TensorSource& other) const {
+  if (encoding() == nullptr || other.encoding() == nullptr)
+    return encoding() == other.encoding() && dtype_ == other.dtype_;
+  return *encoding() == *other.encoding();
+}
+
+void TensorSource::read_coded(int64_t /*first_row*/, int64_t /*count*/, CodedRows& /*out*/) const {
+  fail("a tensor of {} has no codes", name_of(dtype_));
+}
+
 std::vector<float> TensorSource::read_floats() const {
-  std::vector<std::byte> stored(bytes());
+  std::vector<std::byte> stored(rows() * columns() * size_of(dtype_));
   read({.rows = rows(), .columns = columns()}, stored.data());
   std::vector<float> values(rows() * columns());
   widen(dtype_, stored.data(), values);
@@ -119,20 +91,6 @@ Tensor tensor_of(DType dtype, std::vector<int64_t> shape, std::span<const float>
 
 Tensor random_tensor(DType dtype, std::vector<int64_t> shape, Uniform distribution) {
   return std::make_shared<RandomTensor>(dtype, std::move(shape), distribution);
-}
-
-Tensor sliced(Tensor whole, int64_t first, int64_t count) {
-  std::vector<int64_t> shape = whole->shape();
-  if (shape.empty() || shape.size() > 2 || first < 0 || count < 0 || first + count > shape[0]) {
-    fail("cannot take {} entries from entry {} of a tensor of rank {}", count, first, shape.size());
-  }
-  shape[0] = count;
-  return std::make_shared<SlicedTensor>(std::move(whole), std::move(shape), first);
-}
-
-Tensor transposed(Tensor matrix) {
-  if (matrix->shape().size() != 2) fail("cannot transpose a tensor of rank {}", matrix->shape().size());
-  return std::make_shared<TransposedTensor>(std::move(matrix));
 }
 
 }  // namespace assay

@@ -4,11 +4,15 @@
 #include <cstdint>
 #include <memory>
 #include <span>
+#include <string_view>
 #include <vector>
 
 #include "base/dtype.hpp"
 
 namespace assay {
+
+struct CodedRows;
+struct Encoding;
 
 // A rectangle of a tensor, seen as a matrix whose columns are its last dimension.
 struct Block {
@@ -28,10 +32,19 @@ class TensorSource {
   const std::vector<int64_t>& shape() const { return shape_; }
   int64_t columns() const { return shape_.empty() ? 1 : shape_.back(); }
   int64_t rows() const;
-  int64_t bytes() const { return rows() * columns() * size_of(dtype_); }
+  // As stored.
+  int64_t bytes() const;
+
+  // Null unless the tensor is quantized. Its dtype is then f32, and `read` gives what the codes stand for.
+  virtual const Encoding* encoding() const { return nullptr; }
+  // The name of its encoding, or else of its dtype.
+  std::string_view format_name() const;
+  bool has_format_of(const TensorSource& other) const;
 
   // Writes the block's elements to `out`, row after row with no gaps. Any thread may call it.
   virtual void read(const Block& block, std::byte* out) const = 0;
+  // Whole rows of a quantized tensor, as they are coded. Any thread may call it.
+  virtual void read_coded(int64_t first_row, int64_t count, CodedRows& out) const;
 
   // The whole tensor, widened.
   std::vector<float> read_floats() const;
@@ -54,9 +67,5 @@ struct Uniform {
 
 // Seeded values in center +- radius, made when they are read.
 Tensor random_tensor(DType dtype, std::vector<int64_t> shape, Uniform distribution);
-
-// Views. `sliced` keeps `count` entries of the first dimension of a vector or a matrix.
-Tensor sliced(Tensor whole, int64_t first, int64_t count);
-Tensor transposed(Tensor matrix);
 
 }  // namespace assay

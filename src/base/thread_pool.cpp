@@ -44,13 +44,12 @@ size_t checked_thread_count(int threads) {
 }  // namespace
 
 bool Streams::fetch_line() {
-  constexpr int64_t kLineBytes = 64;
   if (bytes <= 0) return false;
   // Loads, since a processor may drop a prefetch when memory is busy.
   const volatile std::byte* const lines = first;
   for (int64_t stream = 0; stream < count; ++stream) static_cast<void>(std::byte{lines[stream * stride]});
-  first += kLineBytes;
-  bytes -= kLineBytes;
+  first += kCacheLine;
+  bytes -= kCacheLine;
   return true;
 }
 

@@ -7,6 +7,7 @@
 #include <thread>
 #include <vector>
 
+#include "base/cache_line.hpp"
 #include "base/function_ref.hpp"
 
 namespace assay {
@@ -55,16 +56,16 @@ class ThreadPool {
   }
 
  private:
-  static constexpr size_t kCacheLine = 128;  // Some processors fetch lines in pairs.
+  static constexpr size_t kLinePair = 2 * kCacheLine;  // Some processors fetch lines in pairs.
 
   struct Share {
     // The tasks [begin, end) that a thread has left, as begin << 32 | end.
-    alignas(kCacheLine) std::atomic<uint64_t> range{0};
-    alignas(kCacheLine) Streams expected;
+    alignas(kLinePair) std::atomic<uint64_t> range{0};
+    alignas(kLinePair) Streams expected;
   };
 
   // A counter that threads can wait on.
-  class alignas(kCacheLine) Signal {
+  class alignas(kLinePair) Signal {
    public:
     uint32_t value() const { return value_.load(); }
     void raise();
@@ -89,7 +90,7 @@ class ThreadPool {
   std::atomic<bool> stopping_{false};
   Signal started_;
   Signal finished_;
-  alignas(kCacheLine) std::atomic<int64_t> unfinished_{0};
+  alignas(kLinePair) std::atomic<int64_t> unfinished_{0};
 };
 
 }  // namespace assay

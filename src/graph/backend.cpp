@@ -1,5 +1,7 @@
 #include "graph/backend.hpp"
 
+#include <algorithm>
+
 #include "base/error.hpp"
 
 namespace assay {
@@ -14,6 +16,26 @@ void require_writable(const Graph& graph, Value input, DType dtype, size_t eleme
   if (const int64_t room = type.shape.elements(most); static_cast<int64_t>(elements) > room) {
     fail("input {} has room for {} elements, but was given {}", name, room, elements);
   }
+}
+
+void require_loadable(const Graph& graph, Value parameter, const TensorSource& tensor) {
+  if (parameter.id < 0 || parameter.id >= graph.size() || !graph[parameter].is<op::Parameter>()) {
+    fail("value {} is not a parameter of this graph", parameter.id);
+  }
+  const auto& [name, declared] = graph[parameter].as<op::Parameter>();
+  if (tensor.shape() != declared->shape() || !tensor.has_format_of(*declared)) {
+    fail("parameter {} is {} {}, but was given {} {}", name, declared->format_name(),
+         to_string(graph.shape(parameter)), tensor.format_name(), to_string(Shape(tensor.shape())));
+  }
+}
+
+void require_readable(const Graph& graph, Value output, DType dtype, const Launch* shown, bool finished) {
+  const bool is_shown =
+      shown != nullptr && std::ranges::count(shown->outputs, output) > 0 && !graph[output].is<op::KvWrite>();
+  if (!is_shown && !(finished && graph.is_output(output)))
+    fail("value {} is not an output of a finished run", output.id);
+  if (graph[output].type.dtype != dtype)
+    fail("value {} is {}, but was read as {}", output.id, name_of(graph[output].type.dtype), name_of(dtype));
 }
 
 void require_capacity(const Extents& extents, const Extents& most) {

@@ -35,7 +35,7 @@ struct Footprint {
 
 class Program;
 
-// Watches a run launch by launch. In `after`, Program::read also serves the launch's f32 outputs.
+// Watches a run launch by launch. In `after`, Program's reads also serve the launch's outputs.
 class Observer {
  public:
   virtual ~Observer() = default;
@@ -55,9 +55,12 @@ class Program {
   // Sets the leading elements of an input, which keeps them until they are written again.
   virtual void write(Value input, std::span<const int32_t> elements) = 0;
   virtual void write(Value input, std::span<const float> elements) = 0;
+  // Replaces the values of a parameter by those of a tensor with its shape and format.
+  virtual void load(Value parameter, const TensorSource& tensor) = 0;
   virtual void run(const Extents& extents, Observer* observer = nullptr) = 0;
   // An output of the last run, valid until the next.
   virtual std::span<const float> read(Value output) = 0;
+  virtual std::span<const int32_t> read_integers(Value output) = 0;
 
   // Copies a page of every layer in the group. A page takes memory only once it has been written.
   virtual void copy_page(int group, int32_t from, int32_t to) = 0;
@@ -92,6 +95,9 @@ class Backend {
 
 // The checks that every Program makes of its callers.
 void require_writable(const Graph& graph, Value input, DType dtype, size_t elements, const Extents& most);
+void require_loadable(const Graph& graph, Value parameter, const TensorSource& tensor);
+// `shown` is the launch that an observer is looking at, if there is one.
+void require_readable(const Graph& graph, Value output, DType dtype, const Launch* shown, bool finished);
 void require_capacity(const Extents& extents, const Extents& most);
 void require_page(const Capacity& capacity, int group, int64_t page);
 

@@ -28,7 +28,7 @@ class Matcher {
 
   std::vector<Launch> match() {
     for (const Value value : needed_) {
-      if (is_free<op::Matmul>(value)) emit(value, match_linear(value));
+      if (is_free_matmul(value)) emit(value, match_linear(value));
       if (is_free<op::KvWrite>(value)) emit(value, fused::KvWrite{match_heads(value, value), claim(value)});
       if (is_free<op::PagedAttention>(value)) {
         emit(value, fused::Attention{match_heads(value, graph_[value].inputs[1]), claim(value)});
@@ -47,6 +47,14 @@ class Matcher {
   template <typename Kind>
   bool is_free(Value value) const {
     return !claimed_[value.id] && graph_[value].is<Kind>();
+  }
+
+  bool is_free_matmul(Value value) const {
+    return is_free<op::Matmul>(value) || is_free<op::ExpertMatmul>(value);
+  }
+
+  std::optional<Value> experts_of(Value matmul) const {
+    return graph_[matmul].is<op::ExpertMatmul>() ? std::optional(graph_[matmul].inputs[2]) : std::nullopt;
   }
 
   Value claim(Value value) {
@@ -123,7 +131,7 @@ class Matcher {
     const std::optional<Value> add = allowed_.linear_epilogue ? sole_reader<op::Add>(matmul) : std::nullopt;
     if (!add || graph_.shape(*add) != graph_.shape(matmul)) return product;
     if (const Value bias = other_input(*add, matmul);
-        graph_.shape(bias).rank() == 1 && exists_before(bias, anchor)) {
+        graph_.shape(bias) == Shape{graph_.shape(matmul).columns()} && exists_before(bias, anchor)) {
       product.projection.bias = bias;
       product.result = *add;
     }
@@ -141,7 +149,8 @@ class Matcher {
     const Value input = graph_[anchor].inputs[0];
     std::vector<Product> products;
     for (const Value reader : readers_[input.id]) {
-      if (!is_free<op::Matmul>(reader) || (reader != anchor && !allowed_.shared_input)) continue;
+      if (!is_free_matmul(reader) || experts_of(reader) != experts_of(anchor)) continue;
+      if (reader != anchor && !allowed_.shared_input) continue;
       const std::vector<Value>& inputs = graph_[reader].inputs;
       if (reader == anchor ||
           (inputs[0] == input && inputs[1] != input && exists_before(inputs[1], anchor))) {
@@ -161,6 +170,7 @@ class Matcher {
     if (const auto multiply = sole_reader<op::Multiply>(branch.output)) {
       const auto other = std::ranges::find(siblings, other_input(*multiply, branch.output), &Product::result);
       if (other != siblings.end() && !claimed_[other->matmul.id] &&
+          graph_.shape(other->result) == graph_.shape(branch.output) &&
           sole_reader<op::Multiply>(other->result)) {
         branch.multiplier = claim(*other);
         branch.output = claim(*multiply);
@@ -176,8 +186,15 @@ class Matcher {
     return branch;
   }
 
+  void match_top_k(fused::Branch& branch) {
+    if (const auto top_k = sole_reader<op::TopK>(branch.output)) {
+      branch.top_k = graph_[*top_k].as<op::TopK>().k;
+      branch.output = claim(*top_k);
+    }
+  }
+
   fused::Linear match_linear(Value anchor) {
-    fused::Linear linear{.input = graph_[anchor].inputs[0]};
+    fused::Linear linear{.input = graph_[anchor].inputs[0], .experts = experts_of(anchor)};
     const std::vector<Product> siblings = find_siblings(anchor);
     // Gates go first, so that each can take its multiplier before that becomes a branch of its own.
     for (const bool gates_only : {true, false}) {
@@ -187,6 +204,7 @@ class Matcher {
         linear.branches.push_back(match_branch(product, siblings, anchor));
       }
     }
+    if (allowed_.top_k && linear.branches.size() == 1 && !linear.experts) match_top_k(linear.branches[0]);
     if (!allowed_.linear_prologue) return linear;
     if (const auto round = absorb<op::Round>(linear.input))
       linear.rounding = graph_[*round].as<op::Round>().to;

@@ -12,12 +12,14 @@ struct Fusions {
   bool linear_prologue = false;  // The norm and the rounding before them.
   bool linear_epilogue = false;  // Bias, activation, gate and residual after each.
   bool head_prologue = false;    // The norm and RoPE before a cache write or attention.
+  bool top_k = false;            // After a matmul that runs alone, whose values are then never stored.
 
-  static constexpr Fusions all() { return {true, true, true, true}; }
+  static constexpr Fusions all() { return {true, true, true, true, true}; }
 };
 
 // Covers the nodes that the outputs need with launches, in an order that runs. Whatever is allowed, a matmul
-// becomes a fused::Linear, and the KV ops their own forms. Kernel names are left to the back end.
+// of either kind becomes a fused::Linear, and the KV ops their own forms. Kernel names are left to the back
+// end.
 std::vector<Launch> fuse(const Graph& graph, const Fusions& allowed);
 
 }  // namespace assay

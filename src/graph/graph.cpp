@@ -15,6 +15,9 @@ Value Graph::append(Op op, std::vector<Value> inputs) {
     }
   }
   TensorType type = infer_type(op, types_of(inputs));
+  if (std::holds_alternative<op::ExpertMatmul>(op) && !(*this)[inputs[1]].is<op::Parameter>()) {
+    fail("{}: the weights must be a parameter", name_of(op));
+  }
   nodes_.push_back({std::move(op), std::move(inputs), std::move(type), label_});
   return {size() - 1};
 }
@@ -22,8 +25,8 @@ Value Graph::append(Op op, std::vector<Value> inputs) {
 void Graph::mark_output(Value value) {
   require_known(value);
   const Node& node = (*this)[value];
-  if (node.is_leaf() || node.is<op::KvWrite>() || node.type.dtype != DType::f32) {
-    fail("an output must be a computed f32 tensor, and this {} is not", name_of(node.op));
+  if (node.is_leaf() || node.is<op::KvWrite>()) {
+    fail("an output must be a computed tensor, and this {} is not", name_of(node.op));
   }
   if (!is_output(value)) outputs_.push_back(value);
 }

@@ -59,15 +59,34 @@ class Graph {
   Value parameter(const std::string& name, Tensor tensor);
 
   Value gather(Value table, Value ids) { return append(op::Gather{}, {table, ids}); }
+  Value fetch_rows(std::string name, Tensor matrix, Value ids) {
+    return append(op::FetchRows{std::move(name), std::move(matrix)}, {ids});
+  }
   Value matmul(Value x, Value weight) { return append(op::Matmul{}, {x, weight}); }
+  Value expert_matmul(Value x, Value weights, Value ids) {
+    return append(op::ExpertMatmul{}, {x, weights, ids});
+  }
+  Value mix(Value x, Value weights) { return append(op::Mix{}, {x, weights}); }
   Value add(Value a, Value b) { return append(op::Add{}, {a, b}); }
   Value multiply(Value a, Value b) { return append(op::Multiply{}, {a, b}); }
+  Value scale(Value x, float factor) { return append(op::Scale{factor}, {x}); }
+  Value soft_cap(Value x, float cap) { return append(op::SoftCap{cap}, {x}); }
   Value activate(Value x, Activation kind) { return append(op::Activate{kind}, {x}); }
   // Rounding to f32 gives x. Rounding x again to one type gives the same value, so its readers can be fused.
   Value round(Value x, DType to);
   Value rms_norm(Value x, Value gain, float eps) { return append(op::RmsNorm{eps}, {x, gain}); }
   Value layer_norm(Value x, Value gain, Value bias, float eps) {
     return append(op::LayerNorm{eps}, {x, gain, bias});
+  }
+  Value softmax(Value x) { return append(op::Softmax{}, {x}); }
+  Value row_sum(Value x) { return append(op::RowSum{}, {x}); }
+  Value top_k(Value x, int k) { return append(op::TopK{k}, {x}); }
+  Value pick(Value x, Value columns) { return append(op::Pick{}, {x, columns}); }
+  Value transpose(Value x) { return append(op::Transpose{}, {x}); }
+  Value concat(Value a, Value b) { return append(op::Concat{}, {a, b}); }
+  Value slice(Value x, int64_t first, int64_t count) { return append(op::Slice{first, count}, {x}); }
+  Value attention(Value q, Value k, Value v, std::optional<Value> mask, op::Attention attention) {
+    return append(attention, mask ? std::vector{q, k, v, *mask} : std::vector{q, k, v});
   }
   Value rope_table(Value positions, op::RopeTable table) { return append(std::move(table), {positions}); }
   Value rope(Value x, Value table, op::Rope layout) { return append(layout, {x, table}); }

@@ -9,8 +9,9 @@
 
 namespace assay {
 
-// The forms that a launch can take. A fused launch gives the bits that its nodes would give one by one.
-// `norm` and `rope` name nodes, whose ops and further inputs say the rest.
+// The forms that a launch can take. A fused launch gives the bits that its nodes would give one by one,
+// except that a matmul may use the arithmetic of a rounding that it took in, such as integers for q8. `norm`
+// and `rope` name nodes, whose ops and further inputs say the rest.
 namespace fused {
 
 struct Single {
@@ -23,20 +24,23 @@ struct Projection {
   std::optional<Value> bias;
 };
 
-// output = activation(projection) * multiplier + residual, each part but the first being optional.
+// output = activation(projection) * multiplier + residual, each part but the first being optional. With
+// `top_k`, the output is only the columns of the largest of those values.
 struct Branch {
   Projection projection;
   std::optional<Activation> activation;
   std::optional<Projection> multiplier;
   std::optional<Value> residual;
+  std::optional<int> top_k;
   Value output;
 };
 
-// The matmuls that read round(norm(input)).
+// The matmuls that read round(norm(input)). With `experts`, they are expert matmuls by those ids.
 struct Linear {
   Value input;
   std::optional<Value> norm;
   DType rounding = DType::f32;
+  std::optional<Value> experts;
   std::vector<Branch> branches;
 };
 

@@ -1,8 +1,12 @@
 #include "graph/ops.hpp"
 
 #include <algorithm>
+#include <cmath>
 
+#include "base/arithmetic.hpp"
+#include "base/encoding.hpp"
 #include "base/error.hpp"
+#include "base/q8.hpp"
 
 namespace assay {
 namespace {
@@ -13,6 +17,7 @@ class Call {
   Call(std::string_view name, std::span<const TensorType> inputs) : name_(name), inputs_(inputs) {}
 
   const TensorType& operator[](size_t i) const { return inputs_[i]; }
+  size_t size() const { return inputs_.size(); }
   const Shape& shape(size_t i) const { return inputs_[i].shape; }
 
   void require(bool holds, std::string_view rule) const {
@@ -45,6 +50,11 @@ class Call {
   }
 
   TensorType like_first() const { return {DType::f32, shape(0)}; }
+  TensorType with_columns(int64_t columns) const {
+    TensorType type = like_first();
+    type.shape.sizes.back() = columns;
+    return type;
+  }
 
   // Inputs 2 to 4 of the KV ops, which place each row of input 0 in the cache.
   void require_paging() const {
@@ -79,7 +89,9 @@ void count(const op::Input& /*op*/, Tally& tally) { tally.cost = {}; }
 TensorType infer(const op::Parameter& op, const Call& in) {
   in.expect("");
   if (!op.tensor || op.tensor->dtype() == DType::i32) fail("parameter {}: must be a float tensor", op.name);
-  return {op.tensor->dtype(), Shape(op.tensor->shape())};
+  const Encoding* encoding = op.tensor->encoding();
+  return {op.tensor->dtype(), Shape(op.tensor->shape()),
+          encoding != nullptr ? encoding->row_bytes(op.tensor->columns()) : 0};
 }
 void count(const op::Parameter& /*op*/, Tally& tally) { tally.cost = {}; }
 
@@ -92,7 +104,25 @@ TensorType infer(const op::Gather& /*op*/, const Call& in) {
   return {in[0].dtype == DType::i32 ? DType::i32 : DType::f32, shape};
 }
 void count(const op::Gather& /*op*/, Tally& tally) {
-  tally.cost.bytes_read[0] = tally.elements * size_of(tally.in[0].dtype);
+  const TensorType& table = tally.in[0];
+  tally.cost.bytes_read[0] = table.coded_row_bytes > 0
+                                 ? tally.elements / table.shape.columns() * table.coded_row_bytes
+                                 : tally.elements * size_of(table.dtype);
+}
+
+TensorType infer(const op::FetchRows& op, const Call& in) {
+  in.expect("i");
+  in.require(in.shape(0).rank() == 1 && op.matrix && op.matrix->shape().size() == 2 &&
+                 op.matrix->dtype() != DType::i32,
+             "it takes a float matrix and a list of ids");
+  TensorType result = in.like_first();
+  result.shape.sizes.push_back(op.matrix->columns());
+  return result;
+}
+// The matrix is no input, so the rows that are read count with those that are written.
+void count(const op::FetchRows& op, Tally& tally) {
+  tally.cost.bytes_written +=
+      tally.elements / op.matrix->columns() * (op.matrix->bytes() / op.matrix->rows());
 }
 
 TensorType infer(const op::Matmul& /*op*/, const Call& in) {
@@ -100,12 +130,42 @@ TensorType infer(const op::Matmul& /*op*/, const Call& in) {
   const Shape& weight = in.shape(1);
   in.require(!weight.symbol && weight.rank() == 2 && weight.columns() == in.shape(0).columns(),
              "it takes [..., k] and [n, k]");
-  TensorType result = in.like_first();
-  result.shape.sizes.back() = weight.sizes[0];
-  return result;
+  return in.with_columns(weight.sizes[0]);
 }
 void count(const op::Matmul& /*op*/, Tally& tally) {
   tally.cost.flops = 2 * tally.elements * tally.in.shape(0).columns();
+}
+
+TensorType infer(const op::ExpertMatmul& /*op*/, const Call& in) {
+  in.expect("ffi");
+  const Shape& weights = in.shape(1);
+  in.require(!weights.symbol && weights.rank() == 3 && weights.columns() == in.shape(0).columns() &&
+                 in.shape(2).rank() == 2 &&
+                 (in.row_shape(0) == in.shape(2) || in.row_shape(0) == in.row_shape(2)),
+             "it takes [rows, k] or [rows, slots, k], then [experts, n, k] and [rows, slots]");
+  TensorType result{DType::f32, in.shape(2)};
+  result.shape.sizes.push_back(weights.sizes[1]);
+  return result;
+}
+// Takes each row to choose distinct experts, at random.
+void count(const op::ExpertMatmul& /*op*/, Tally& tally) {
+  const auto experts = static_cast<double>(tally.in.shape(1).sizes[0]);
+  const double passed_over = std::max(1 - static_cast<double>(tally.in.shape(2).columns()) / experts, 0.0);
+  const double chosen = 1 - std::pow(passed_over, static_cast<double>(tally.rows(2)));
+  tally.cost.bytes_read[1] = std::llround(chosen * static_cast<double>(tally.cost.bytes_read[1]));
+  tally.cost.flops = 2 * tally.elements * tally.in.shape(0).columns();
+}
+
+TensorType infer(const op::Mix& /*op*/, const Call& in) {
+  in.expect("ff");
+  in.require(in.shape(0).rank() == 3 && in.row_shape(0) == in.shape(1),
+             "it takes [rows, slots, n] and [rows, slots]");
+  TensorType result{DType::f32, in.shape(1)};
+  result.shape.sizes.back() = in.shape(0).columns();
+  return result;
+}
+void count(const op::Mix& /*op*/, Tally& tally) {
+  tally.cost.flops = 2 * tally.elements * tally.in.shape(1).columns();
 }
 
 template <typename Binary>
@@ -113,21 +173,33 @@ concept Elementwise = std::same_as<Binary, op::Add> || std::same_as<Binary, op::
 
 TensorType infer(const Elementwise auto& /*op*/, const Call& in) {
   in.expect("ff");
-  in.require(in.shape(1) == in.shape(0) || in.shape(1) == Shape{in.shape(0).columns()},
-             "the second input must have the shape of the first, or of one of its rows");
+  in.require(
+      in.shape(1) == in.shape(0) || in.shape(1) == Shape{in.shape(0).columns()} || in.shape(1) == Shape{1},
+      "the second input must have the shape of the first, or of one of its rows, or be one value");
   return in.like_first();
 }
 void count(const Elementwise auto& /*op*/, Tally& tally) { tally.cost.flops = tally.elements; }
 
-TensorType infer(const op::Activate& /*op*/, const Call& in) {
+template <typename Unary>
+concept Mapping = std::same_as<Unary, op::Scale> || std::same_as<Unary, op::Activate>;
+
+TensorType infer(const Mapping auto& /*op*/, const Call& in) {
   in.expect("f");
   return in.like_first();
 }
-void count(const op::Activate& /*op*/, Tally& tally) { tally.cost.flops = tally.elements; }
+void count(const Mapping auto& /*op*/, Tally& tally) { tally.cost.flops = tally.elements; }
+
+TensorType infer(const op::SoftCap& op, const Call& in) {
+  in.expect("f");
+  in.require(op.cap > 0 && std::isfinite(op.cap), "the cap must be a positive number");
+  return in.like_first();
+}
+void count(const op::SoftCap& /*op*/, Tally& tally) { tally.cost.flops = tally.elements; }
 
 TensorType infer(const op::Round& op, const Call& in) {
   in.expect("f");
-  in.require(op.to == DType::f16 || op.to == DType::bf16, "it rounds to f16 or bf16");
+  in.require(op.to == DType::f16 || op.to == DType::bf16 || op.to == DType::q8,
+             "it rounds to f16, bf16 or q8");
   return in.like_first();
 }
 void count(const op::Round& /*op*/, Tally& /*tally*/) {}
@@ -147,6 +219,82 @@ TensorType infer(const op::LayerNorm& /*op*/, const Call& in) {
   return in.like_first();
 }
 void count(const op::LayerNorm& /*op*/, Tally& tally) { tally.cost.flops = 7 * tally.elements; }
+
+TensorType infer(const op::Softmax& /*op*/, const Call& in) {
+  in.expect("f");
+  return in.like_first();
+}
+void count(const op::Softmax& /*op*/, Tally& tally) { tally.cost.flops = 5 * tally.elements; }
+
+TensorType infer(const op::RowSum& /*op*/, const Call& in) {
+  in.expect("f");
+  return in.with_columns(1);
+}
+void count(const op::RowSum& /*op*/, Tally& tally) {
+  tally.cost.flops = tally.elements * tally.in.shape(0).columns();
+}
+
+TensorType infer(const op::TopK& op, const Call& in) {
+  in.expect("f");
+  in.require(op.k >= 1 && op.k <= in.shape(0).columns() && in.shape(0).columns() <= INT32_MAX,
+             fmt::format("k ({}) must be from 1 to the length of a row", op.k));
+  return {DType::i32, in.with_columns(op.k).shape};
+}
+void count(const op::TopK& /*op*/, Tally& tally) {
+  tally.cost.flops = tally.rows(0) * tally.in.shape(0).columns();
+}
+
+TensorType infer(const op::Pick& /*op*/, const Call& in) {
+  in.expect("fi");
+  in.require(in.shape(1).rank() == 2 && (in.shape(0).rank() == 1 || in.row_shape(0) == in.row_shape(1)),
+             "it takes [rows, n] or [n], and [rows, k]");
+  return {DType::f32, in.shape(1)};
+}
+void count(const op::Pick& /*op*/, Tally& tally) {
+  tally.cost.bytes_read[0] = std::min(tally.cost.bytes_read[0], tally.cost.bytes_written);
+}
+
+TensorType infer(const op::Transpose& /*op*/, const Call& in) {
+  in.expect("f");
+  const Shape& shape = in.shape(0);
+  in.require(!shape.symbol && shape.rank() == 2, "it takes a matrix of fixed size");
+  return {DType::f32, {shape.sizes[1], shape.sizes[0]}};
+}
+void count(const op::Transpose& /*op*/, Tally& /*tally*/) {}
+
+TensorType infer(const op::Concat& /*op*/, const Call& in) {
+  in.expect("ff");
+  in.require(in.row_shape(0) == in.row_shape(1), "the inputs may differ only in their last size");
+  return in.with_columns(in.shape(0).columns() + in.shape(1).columns());
+}
+void count(const op::Concat& /*op*/, Tally& /*tally*/) {}
+
+TensorType infer(const op::Slice& op, const Call& in) {
+  in.expect("f");
+  in.require(op.first >= 0 && op.count >= 1 && op.count <= in.shape(0).columns() - op.first,
+             fmt::format("{} columns from column {} must lie within a row", op.count, op.first));
+  return in.with_columns(op.count);
+}
+void count(const op::Slice& /*op*/, Tally& tally) { tally.cost.bytes_read[0] = tally.cost.bytes_written; }
+
+TensorType infer(const op::Attention& op, const Call& in) {
+  in.expect(in.size() == 4 ? "fffi" : "fff");
+  in.require(in.shape(0).rank() == 2 && in.shape(1).rank() == 2 && in.shape(1) == in.shape(2),
+             "it takes matrices of queries, keys and values, the last two of one shape");
+  in.require(
+      op.head_dim > 0 && in.shape(1).columns() % op.head_dim == 0 &&
+          in.shape(0).columns() % in.shape(1).columns() == 0,
+      fmt::format("the keys must be heads of {}, and the query heads a multiple of those", op.head_dim));
+  in.require(in.size() == 3 || in.shape(3) == in.row_shape(1), "the mask needs one entry for each key");
+  return in.like_first();
+}
+// Takes the mask to hide nothing.
+void count(const op::Attention& op, Tally& tally) {
+  const int64_t keys = tally.rows(1);
+  const int64_t seeing = std::min(tally.rows(0), keys);
+  const int64_t scores = op.causal ? seeing * keys - seeing * (seeing - 1) / 2 : tally.rows(0) * keys;
+  tally.cost.flops = 4 * scores * tally.in.shape(0).columns();
+}
 
 TensorType infer(const op::RopeTable& op, const Call& in) {
   in.expect("i");
@@ -175,15 +323,16 @@ void count(const op::Rope& op, Tally& tally) {
 TensorType infer(const op::KvWrite& op, const Call& in) {
   in.expect("ffiii");
   const KvLayer& layer = op.layer;
-  in.require(layer.group >= 0 && layer.dtype != DType::i32, "it needs a page group and a float type");
+  in.require(layer.group >= 0 && layer.dtype != DType::i32, "it needs a page group, and a float type or q8");
   in.require(in.shape(0) == in.shape(1) && in.shape(0).columns() == int64_t{layer.heads} * layer.head_dim,
              fmt::format("keys and values must both hold {} heads of {}", layer.heads, layer.head_dim));
   in.require_paging();
-  return {layer.dtype, {layer.heads, layer.head_dim}};
+  const int64_t q8_bytes = layer.head_dim + divide_up(layer.head_dim, kQ8Block) * size_of(DType::f32);
+  return {layer.dtype, {layer.heads, layer.head_dim}, layer.dtype == DType::q8 ? q8_bytes : 0};
 }
-void count(const op::KvWrite& op, Tally& tally) {
+void count(const op::KvWrite& /*op*/, Tally& tally) {
   tally.cost.bytes_read[4] = tally.cost.bytes_read[2];  // One page number for each row.
-  tally.cost.bytes_written = 2 * tally.rows(0) * tally.elements * size_of(op.layer.dtype);
+  tally.cost.bytes_written *= 2 * tally.rows(0);
 }
 
 TensorType infer(const op::PagedAttention& op, const Call& in) {
@@ -218,7 +367,8 @@ std::string_view name_of(const Op& op) {
 
 bool is_row_wise(const Op& op) {
   return !std::holds_alternative<op::Input>(op) && !std::holds_alternative<op::Parameter>(op) &&
-         !std::holds_alternative<op::KvWrite>(op);
+         !std::holds_alternative<op::KvWrite>(op) && !std::holds_alternative<op::Attention>(op) &&
+         !std::holds_alternative<op::Transpose>(op);
 }
 
 TensorType infer_type(const Op& op, std::span<const TensorType> inputs) {

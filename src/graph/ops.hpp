@@ -21,8 +21,8 @@ struct KvLayer {
   DType dtype = DType::f16;
 };
 
-// Every op has one result. Computed values are f32; a parameter counts as its exact f32 values. An op is
-// row-wise if row r of its result needs only row r of those inputs that share its symbol.
+// Every op has one result. Computed values are f32 unless stated; a parameter counts as its exact f32 values.
+// An op is row-wise if row r of its result needs only row r of those inputs that share its symbol.
 namespace op {
 
 // Set by the caller before each run; f32 or i32.
@@ -44,12 +44,32 @@ struct Gather {
   static constexpr std::string_view kName = "gather";
 };
 
+// (ids [rows] i32) -> [rows, columns]: a gather from a matrix that stays where it is stored, and so takes no
+// memory. An id out of range is an error.
+struct FetchRows {
+  static constexpr std::string_view kName = "fetch_rows";
+  std::string name;
+  Tensor matrix;
+};
+
 // (x [..., k], weight [n, k]) -> [..., n].
 struct Matmul {
   static constexpr std::string_view kName = "matmul";
 };
 
-// (a, b) -> a's shape. b has that shape too, or is one row that serves every row of a.
+// (x [rows, k] or [rows, slots, k], weights [experts, n, k], ids [rows, slots] i32) -> [rows, slots, n]. Slot
+// s of row r is multiplied by the weight that ids[r, s] names. The weights are a parameter, and an id out of
+// range is an error.
+struct ExpertMatmul {
+  static constexpr std::string_view kName = "expert_matmul";
+};
+
+// (x [rows, slots, n], weights [rows, slots]) -> [rows, n]: the sum over s of weights[r, s] * x[r, s].
+struct Mix {
+  static constexpr std::string_view kName = "mix";
+};
+
+// (a, b) -> a's shape. b has that shape too, or is one row that serves every row of a, or is one value, [1].
 struct Add {
   static constexpr std::string_view kName = "add";
 };
@@ -57,12 +77,24 @@ struct Multiply {
   static constexpr std::string_view kName = "multiply";
 };
 
+struct Scale {
+  static constexpr std::string_view kName = "scale";
+  float factor;
+};
+
+// (x) -> cap * tanh(x / cap).
+struct SoftCap {
+  static constexpr std::string_view kName = "soft_cap";
+  float cap;
+};
+
 struct Activate {
   static constexpr std::string_view kName = "activate";
   Activation kind;
 };
 
-// (x) -> the nearest values that `to` holds, still as f32. It spells out a rounding that the policy asks for.
+// (x) -> the nearest values that `to` holds, still as f32. It spells out a rounding that the policy asks for:
+// to f16, bf16 or q8.
 struct Round {
   static constexpr std::string_view kName = "round";
   DType to;
@@ -78,6 +110,57 @@ struct RmsNorm {
 struct LayerNorm {
   static constexpr std::string_view kName = "layer_norm";
   float eps;
+};
+
+// (x [..., n]) -> exp(x) / sum(exp(x)), over each row. Minus infinity gives a weight of zero.
+struct Softmax {
+  static constexpr std::string_view kName = "softmax";
+};
+
+// (x [..., n]) -> [..., 1].
+struct RowSum {
+  static constexpr std::string_view kName = "row_sum";
+};
+
+// (x [..., n]) -> [..., k] i32: the columns of each row's k largest values, largest first. A NaN is above
+// every number, the two zeros are equal, and ties go to the lower column. With k = 1 it is argmax.
+struct TopK {
+  static constexpr std::string_view kName = "top_k";
+  int k;
+};
+
+// (x [rows, n] or [n], columns [rows, k] i32) -> [rows, k]: x[r, columns[r, i]]. A column out of range is an
+// error.
+struct Pick {
+  static constexpr std::string_view kName = "pick";
+};
+
+// (x [m, n]) -> [n, m], for fixed sizes.
+struct Transpose {
+  static constexpr std::string_view kName = "transpose";
+};
+
+// (a [..., m], b [..., n]) -> [..., m + n].
+struct Concat {
+  static constexpr std::string_view kName = "concat";
+};
+
+// (x [..., n]) -> [..., count]: the columns from `first`.
+struct Slice {
+  static constexpr std::string_view kName = "slice";
+  int64_t first;
+  int64_t count;
+};
+
+// (q [n, query heads * head_dim], k, v [m, heads * head_dim], optionally mask [m] i32) -> q's shape. Each
+// query attends to the keys whose mask is not zero, with scores times `scale`; the others may hold anything.
+// If `causal`, query i sees only keys up to i + m - n. A query that sees no key gives zeros. Query heads
+// share KV heads as in PagedAttention.
+struct Attention {
+  static constexpr std::string_view kName = "attention";
+  int head_dim;
+  float scale;
+  bool causal = false;
 };
 
 // (positions [rows] i32) -> [rows, 2 * pairs]: magnitude * cos(angle_i) for each pair, then the sines.
@@ -97,9 +180,9 @@ struct Rope {
 };
 
 // (k, v [rows, heads * head_dim], positions, sequences [rows] i32, page_table [sequences, width] i32) -> the
-// layer's cache. Row r is rounded to the cache's type and stored in slot positions[r] % page_tokens of page
-// page_table[sequences[r], positions[r] / page_tokens]. A sequence, position or page out of range is an
-// error. The result stands for the cache after the write, and only PagedAttention can read it.
+// layer's cache. Row r is rounded to the cache's type, head by head, and stored in slot positions[r] %
+// page_tokens of page page_table[sequences[r], positions[r] / page_tokens]. A sequence, position or page out
+// of range is an error. The result stands for the cache after the write, and only PagedAttention can read it.
 struct KvWrite {
   static constexpr std::string_view kName = "kv_write";
   KvLayer layer;
@@ -117,9 +200,11 @@ struct PagedAttention {
 
 }  // namespace op
 
-using Op = std::variant<op::Input, op::Parameter, op::Gather, op::Matmul, op::Add, op::Multiply, op::Activate,
-                        op::Round, op::RmsNorm, op::LayerNorm, op::RopeTable, op::Rope, op::KvWrite,
-                        op::PagedAttention>;
+using Op =
+    std::variant<op::Input, op::Parameter, op::Gather, op::FetchRows, op::Matmul, op::ExpertMatmul, op::Mix,
+                 op::Add, op::Multiply, op::Scale, op::SoftCap, op::Activate, op::Round, op::RmsNorm,
+                 op::LayerNorm, op::Softmax, op::RowSum, op::TopK, op::Pick, op::Transpose, op::Concat,
+                 op::Slice, op::Attention, op::RopeTable, op::Rope, op::KvWrite, op::PagedAttention>;
 
 // What a cost depends on: the extents, and the tokens that each sequence had cached before the run.
 struct Workload {

@@ -58,8 +58,12 @@ std::string to_string(const Shape& shape);
 struct TensorType {
   DType dtype = DType::f32;
   Shape shape;
+  int64_t coded_row_bytes = 0;  // Of a quantized parameter or cache, as it is stored.
 
-  int64_t bytes(const Extents& extents) const { return shape.elements(extents) * size_of(dtype); }
+  int64_t bytes(const Extents& extents) const {
+    return coded_row_bytes > 0 ? shape.rows(extents) * coded_row_bytes
+                               : shape.elements(extents) * size_of(dtype);
+  }
 };
 
 }  // namespace assay

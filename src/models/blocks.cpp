@@ -1,6 +1,7 @@
 #include "models/blocks.hpp"
 
 #include "base/error.hpp"
+#include "base/tensor_views.hpp"
 
 namespace assay::models {
 namespace {

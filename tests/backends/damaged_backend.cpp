@@ -12,6 +12,8 @@ class DamagedProgram final : public Program {
   std::span<const Launch> launches() const override { return sound_->launches(); }
   void write(Value input, std::span<const int32_t> elements) override { sound_->write(input, elements); }
   void write(Value input, std::span<const float> elements) override { sound_->write(input, elements); }
+  void load(Value parameter, const TensorSource& tensor) override { sound_->load(parameter, tensor); }
+  std::span<const int32_t> read_integers(Value output) override { return sound_->read_integers(output); }
   void run(const Extents& extents, Observer* observer) override { sound_->run(extents, observer); }
 
   std::span<const float> read(Value output) override {

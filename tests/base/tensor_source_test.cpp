@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "base/tensor_views.hpp"
 #include "support/expect.hpp"
 
 namespace assay {

@@ -35,6 +35,8 @@ class RecordingProgram : public Program {
   std::span<const Launch> launches() const override { return inner_->launches(); }
   void write(Value input, std::span<const int32_t> elements) override { inner_->write(input, elements); }
   void write(Value input, std::span<const float> elements) override { inner_->write(input, elements); }
+  void load(Value parameter, const TensorSource& tensor) override { inner_->load(parameter, tensor); }
+  std::span<const int32_t> read_integers(Value output) override { return inner_->read_integers(output); }
   void run(const Extents& extents, Observer* observer) override {
     on_run_(extents);
     inner_->run(extents, observer);

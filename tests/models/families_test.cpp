@@ -4,6 +4,7 @@
 
 #include "backends/cpu/cpu_backend.hpp"
 #include "backends/reference/reference_backend.hpp"
+#include "base/tensor_views.hpp"
 #include "formats/safetensors.hpp"
 #include "graph/fusion.hpp"
 #include "models/model_files.hpp"

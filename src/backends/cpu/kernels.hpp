@@ -5,13 +5,13 @@
 #include <cstdint>
 #include <optional>
 
+#include "base/cache_line.hpp"
 #include "graph/ops.hpp"
 
 // The vector kernels, as tables that simd/ fills once for each target. They run on the calling thread,
 // allocate nothing, need no alignment, and give the same bits on every target unless they say otherwise.
 namespace assay::cpu {
 
-inline constexpr int kCacheLine = 64;
 inline constexpr int kMaxPanelWidth = 32;
 inline constexpr int kMaxTileRows = 12;
 // Packed operands hold k in chunks of this many values, the last one filled with zeros.

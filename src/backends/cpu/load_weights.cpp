@@ -12,10 +12,9 @@ struct Piece {
   Block block;
 };
 
-std::vector<Piece> cut_into_pieces(const Graph& graph, std::span<const WeightSlot> slots) {
+std::vector<Piece> cut_into_pieces(std::span<const WeightLoad> loads) {
   std::vector<Piece> pieces;
-  for (const WeightSlot& slot : slots) {
-    const TensorSource& tensor = *graph[slot.parameter].as<op::Parameter>().tensor;
+  for (const auto& [slot, tensor] : loads) {
     const int64_t row_bytes = tensor.columns() * size_of(tensor.dtype());
     const int64_t step =
         round_up(divide_up(kPieceBytes, row_bytes), slot.packing ? slot.packing->panels.width : 1);
@@ -49,9 +48,8 @@ void load_piece(const Piece& piece, std::vector<std::byte>& buffer, std::byte* m
 
 }  // namespace
 
-void load_weights(const Graph& graph, std::span<const WeightSlot> slots, ThreadPool& pool,
-                  std::byte* memory) {
-  const std::vector<Piece> pieces = cut_into_pieces(graph, slots);
+void load_weights(std::span<const WeightLoad> loads, ThreadPool& pool, std::byte* memory) {
+  const std::vector<Piece> pieces = cut_into_pieces(loads);
   std::vector<std::vector<std::byte>> buffers(pool.threads());
   pool.run(std::ssize(pieces),
            [&](int64_t index, int thread) { load_piece(pieces[index], buffers[thread], memory); });

@@ -6,7 +6,12 @@
 
 namespace assay::cpu {
 
-// Reads each parameter into its slot, in small pieces on all threads.
-void load_weights(const Graph& graph, std::span<const WeightSlot> slots, ThreadPool& pool, std::byte* memory);
+struct WeightLoad {
+  const WeightSlot& slot;
+  const TensorSource& tensor;
+};
+
+// Reads each tensor into its slot, in small pieces on all threads.
+void load_weights(std::span<const WeightLoad> loads, ThreadPool& pool, std::byte* memory);
 
 }  // namespace assay::cpu

@@ -39,7 +39,12 @@ class CpuProgram final : public Program {
     for (int64_t i = std::ssize(plan_.steps) - 1; i > 0; --i) {
       next_streaming_[i - 1] = plan_.steps[i]->streams_weights() ? plan_.steps[i].get() : next_streaming_[i];
     }
-    load_weights(graph_, plan_.weights, device_->pool, weights_.data());
+    std::vector<WeightLoad> loads;
+    loads.reserve(plan_.weights.size());
+    for (const WeightSlot& slot : plan_.weights) {
+      loads.push_back({slot, *graph_[slot.parameter].as<op::Parameter>().tensor});
+    }
+    load_weights(loads, device_->pool, weights_.data());
   }
 
   ~CpuProgram() override { device_->pool.forget_expected(); }
@@ -51,6 +56,16 @@ class CpuProgram final : public Program {
     write_as(DType::i32, input, elements);
   }
   void write(Value input, std::span<const float> elements) override { write_as(DType::f32, input, elements); }
+
+  void load(Value parameter, const TensorSource& tensor) override {
+    require_loadable(graph_, parameter, tensor);
+    std::vector<WeightLoad> loads;
+    for (const WeightSlot& slot : plan_.weights) {
+      if (slot.parameter == parameter) loads.push_back({slot, tensor});
+    }
+    device_->pool.forget_expected();
+    load_weights(loads, device_->pool, weights_.data());
+  }
 
   void run(const Extents& extents, Observer* observer) override {
     require_capacity(extents, capacity_.extents);
@@ -73,13 +88,9 @@ class CpuProgram final : public Program {
     finished_ = true;
   }
 
-  std::span<const float> read(Value output) override {
-    const bool just_made = observed_ != nullptr && std::ranges::count(observed_->outputs, output) > 0 &&
-                           graph_[output].type.dtype == DType::f32 && !graph_[output].is<op::KvWrite>();
-    if (!just_made && !(finished_ && graph_.is_output(output))) {
-      fail("value {} is not an output of a finished run", output.id);
-    }
-    return {frame_.floats(output), static_cast<size_t>(graph_.shape(output).elements(frame_.extents))};
+  std::span<const float> read(Value output) override { return read_as<float>(DType::f32, output); }
+  std::span<const int32_t> read_integers(Value output) override {
+    return read_as<int32_t>(DType::i32, output);
   }
 
   void copy_page(int group, int32_t from, int32_t to) override {
@@ -113,6 +124,13 @@ class CpuProgram final : public Program {
   void write_as(DType dtype, Value input, std::span<const Element> elements) {
     require_writable(graph_, input, dtype, elements.size(), capacity_.extents);
     std::ranges::copy(elements, reinterpret_cast<Element*>(frame_.addresses[input.id]));
+  }
+
+  template <typename Element>
+  std::span<const Element> read_as(DType dtype, Value output) const {
+    require_readable(graph_, output, dtype, observed_, finished_);
+    return {reinterpret_cast<const Element*>(frame_.addresses[output.id]),
+            static_cast<size_t>(graph_.shape(output).elements(frame_.extents))};
   }
 
   Graph graph_;

@@ -5,49 +5,12 @@
 #include <numbers>
 #include <numeric>
 
+#include "backends/reference/call.hpp"
 #include "base/error.hpp"
+#include "base/q8.hpp"
 
 namespace assay::reference {
 namespace {
-
-using Row = std::vector<float>;
-using Part = KvCache::Part;
-
-// One input of a node, as a matrix whose columns are its last dimension.
-struct Operand {
-  const Array& array;
-  const TensorType& type;
-  int64_t rows;
-  int64_t columns;
-
-  Row row(int64_t index) const { return array.floats(index * columns, columns); }
-};
-
-// One node in one run.
-struct Call {
-  State& state;
-  Value value;
-
-  const Node& node() const { return state.graph[value]; }
-  Operand operator[](size_t i) const {
-    const Value input = node().inputs[i];
-    const TensorType& type = state.graph[input].type;
-    return {state.arrays[input.id], type, type.shape.rows(state.extents), type.shape.columns()};
-  }
-
-  int64_t rows() const { return node().type.shape.rows(state.extents); }
-  int64_t columns() const { return node().type.shape.columns(); }
-  Array& result() const { return state.arrays[value.id]; }
-  void store(int64_t row, int64_t column, double exact) const {
-    result().as<float>()[row * columns() + column] = static_cast<float>(exact);
-  }
-};
-
-double dot(std::span<const float> a, std::span<const float> b) {
-  double sum = 0;
-  for (size_t i = 0; i < a.size(); ++i) sum += double{a[i]} * b[i];
-  return sum;
-}
 
 double activate(Activation kind, double x) {
   using namespace std::numbers;
@@ -71,7 +34,7 @@ void zip_elements(const Call& call, Function function) {
   for (int64_t r = 0; r < call.rows(); ++r) {
     const Row a = call[0].row(r);
     const Row b = call[1].row(r % call[1].rows);
-    for (int64_t i = 0; i < call.columns(); ++i) call.store(r, i, function(a[i], b[i]));
+    for (int64_t i = 0; i < call.columns(); ++i) call.store(r, i, function(a[i], b[i % b.size()]));
   }
 }
 
@@ -79,27 +42,34 @@ void zip_elements(const Call& call, Function function) {
 void compute(const op::Input& /*op*/, const Call& /*call*/) {}
 void compute(const op::Parameter& /*op*/, const Call& /*call*/) {}
 
-void compute(const op::Gather& /*op*/, const Call& call) {
-  const Operand table = call[0];
-  const Operand ids = call[1];
-  const Shape& shape = table.type.shape;
-  const int64_t entries = shape.symbol ? call.state.extents[*shape.symbol] : shape.sizes[0];
-  for (int64_t r = 0; r < ids.rows * ids.columns; ++r) {
-    const int64_t id = ids.array.integer(r);
-    if (id < 0 || id >= entries) fail("gather: id {} is out of range: the table has {} rows", id, entries);
-    const int64_t width = table.rows * table.columns / entries;
-    if (table.type.dtype == DType::i32) {
-      std::copy(table.array.at(id * width), table.array.at((id + 1) * width), call.result().at(r * width));
-    } else {
-      narrow(DType::f32, table.array.floats(id * width, width), call.result().at(r * width));
-    }
-  }
-}
-
 void compute(const op::Matmul& /*op*/, const Call& call) {
   for (int64_t i = 0; i < call.columns(); ++i) {
     const Row weights = call[1].row(i);
     for (int64_t r = 0; r < call.rows(); ++r) call.store(r, i, dot(call[0].row(r), weights));
+  }
+}
+
+void compute(const op::ExpertMatmul& /*op*/, const Call& call) {
+  const int64_t experts = call[1].rows / call.columns();
+  for (int64_t r = 0; r < call.rows(); ++r) {
+    const int64_t id = call[2].array.integer(r);
+    if (id < 0 || id >= experts)
+      fail("expert_matmul: id {} is out of range: there are {} experts", id, experts);
+    const Row x = call[0].row(r / (call.rows() / call[0].rows));
+    for (int64_t i = 0; i < call.columns(); ++i)
+      call.store(r, i, dot(x, call[1].row(id * call.columns() + i)));
+  }
+}
+
+void compute(const op::Mix& /*op*/, const Call& call) {
+  for (int64_t r = 0; r < call.rows(); ++r) {
+    const Row weights = call[1].row(r);
+    std::vector<double> sums(call.columns());
+    for (int64_t slot = 0; slot < std::ssize(weights); ++slot) {
+      const Row x = call[0].row(r * std::ssize(weights) + slot);
+      for (int64_t i = 0; i < call.columns(); ++i) sums[i] += double{weights[slot]} * x[i];
+    }
+    for (int64_t i = 0; i < call.columns(); ++i) call.store(r, i, sums[i]);
   }
 }
 
@@ -111,12 +81,23 @@ void compute(const op::Multiply& /*op*/, const Call& call) {
   zip_elements(call, [](double a, double b) { return a * b; });
 }
 
+void compute(const op::Scale& op, const Call& call) {
+  map_elements(call, [&](double x) { return x * op.factor; });
+}
+
+void compute(const op::SoftCap& op, const Call& call) {
+  map_elements(call, [&](double x) { return op.cap * std::tanh(x / op.cap); });
+}
+
 void compute(const op::Activate& op, const Call& call) {
   map_elements(call, [&](float x) { return activate(op.kind, x); });
 }
 
 void compute(const op::Round& op, const Call& call) {
   map_elements(call, [&](float x) { return round_to(op.to, x); });
+  for (int64_t r = 0; r < call.rows() && op.to == DType::q8; ++r) {
+    round_to_q8(call.result().as<float>().subspan(r * call.columns(), call.columns()));
+  }
 }
 
 void compute(const op::RmsNorm& op, const Call& call) {
@@ -148,6 +129,21 @@ void compute(const op::LayerNorm& op, const Call& call) {
   }
 }
 
+void compute(const op::Softmax& /*op*/, const Call& call) {
+  for (int64_t r = 0; r < call.rows(); ++r) {
+    const Row x = call[0].row(r);
+    const std::vector<double> weights = softmax({x.begin(), x.end()});
+    for (int64_t i = 0; i < call.columns(); ++i) call.store(r, i, weights[i]);
+  }
+}
+
+void compute(const op::RowSum& /*op*/, const Call& call) {
+  for (int64_t r = 0; r < call.rows(); ++r) {
+    const Row x = call[0].row(r);
+    call.store(r, 0, std::accumulate(x.begin(), x.end(), 0.0));
+  }
+}
+
 void compute(const op::RopeTable& op, const Call& call) {
   const int64_t pairs = std::ssize(op.frequencies);
   for (int64_t r = 0; r < call.rows(); ++r) {
@@ -174,75 +170,6 @@ void compute(const op::Rope& op, const Call& call) {
         call.store(r, a, x[a] * cos - x[b] * sin);
         call.store(r, b, x[b] * cos + x[a] * sin);
       }
-    }
-  }
-}
-
-// Where the sequence of row `r` keeps `position`.
-KvCache::Slot find_slot(const Call& call, const KvCache& cache, int64_t r, int64_t position) {
-  const Operand table = call[4];
-  const int64_t sequence = call[3].array.integer(r);
-  if (sequence < 0 || sequence >= table.rows) {
-    fail("sequence {} is out of range: the page table has {} rows", sequence, table.rows);
-  }
-  if (const int64_t room = table.columns * cache.page_tokens(); position < 0 || position >= room) {
-    fail("position {} is out of range: the page table holds {} positions", position, room);
-  }
-  const int32_t page = table.array.integer(sequence * table.columns + position / cache.page_tokens());
-  require_page(call.state.capacity, cache.layer().group, page);
-  return {page, static_cast<int>(position % cache.page_tokens())};
-}
-
-void compute(const op::KvWrite& /*op*/, const Call& call) {
-  KvCache& cache = call.state.caches.at(call.value);
-  for (int64_t r = 0; r < call[0].rows; ++r) {
-    const KvCache::Slot slot = find_slot(call, cache, r, call[2].array.integer(r));
-    cache.write(slot, Part::key, call[0].row(r));
-    cache.write(slot, Part::value, call[1].row(r));
-  }
-}
-
-std::vector<double> softmax(std::vector<double> scores) {
-  const double highest = std::ranges::max(scores);
-  double sum = 0;
-  for (double& score : scores) sum += score = std::exp(score - highest);
-  for (double& score : scores) score /= sum;
-  return scores;
-}
-
-// The slots that row `r` attends to, from its own backwards.
-std::vector<KvCache::Slot> visible_slots(const Call& call, const KvCache& cache, int64_t r, int window) {
-  const int64_t position = call[2].array.integer(r);
-  std::vector<KvCache::Slot> slots = {find_slot(call, cache, r, position)};
-  for (int64_t back = 1; back <= position && (window == 0 || back < window); ++back) {
-    slots.push_back(find_slot(call, cache, r, position - back));
-  }
-  return slots;
-}
-
-void compute(const op::PagedAttention& op, const Call& call) {
-  const KvCache& cache = call.state.caches.at(call.node().inputs[1]);
-  const int64_t head_dim = cache.layer().head_dim;
-  const int64_t query_heads = call.columns() / head_dim;
-  for (int64_t r = 0; r < call.rows(); ++r) {
-    const Row queries = call[0].row(r);
-    const std::vector<KvCache::Slot> slots = visible_slots(call, cache, r, op.window);
-    for (int64_t head = 0; head < query_heads; ++head) {
-      const int64_t kv_head = head / (query_heads / cache.layer().heads);
-      const std::span<const float> query = std::span(queries).subspan(head * head_dim, head_dim);
-
-      std::vector<double> scores(slots.size());
-      for (size_t j = 0; j < slots.size(); ++j) {
-        scores[j] = op.scale * dot(query, cache.read(slots[j], Part::key, kv_head));
-      }
-      const std::vector<double> weights = softmax(std::move(scores));
-
-      std::vector<double> sums(head_dim);
-      for (size_t j = 0; j < slots.size(); ++j) {
-        const Row value = cache.read(slots[j], Part::value, kv_head);
-        for (int64_t i = 0; i < head_dim; ++i) sums[i] += weights[j] * value[i];
-      }
-      for (int64_t i = 0; i < head_dim; ++i) call.store(r, head * head_dim + i, sums[i]);
     }
   }
 }

@@ -2,6 +2,8 @@
 
 #include <limits>
 
+#include "base/q8.hpp"
+
 namespace assay::reference {
 namespace {
 
@@ -13,10 +15,13 @@ std::vector<float> not_numbers(int64_t count) {
 }  // namespace
 
 void KvCache::write(Slot slot, Part part, std::span<const float> heads) {
-  const auto [entry, is_new] = pages_.try_emplace(slot.page, layer_.dtype, page_elements());
+  const auto [entry, is_new] = pages_.try_emplace(slot.page, held_as(), page_elements());
   Array& page = entry->second;
-  if (is_new) narrow(layer_.dtype, not_numbers(page_elements()), page.at(0));
-  narrow(layer_.dtype, heads, page.at(offset(slot, part)));
+  if (is_new) narrow(held_as(), not_numbers(page_elements()), page.at(0));
+  narrow(held_as(), heads, page.at(offset(slot, part)));
+  for (int64_t head = 0; head < layer_.heads && layer_.dtype == DType::q8; ++head) {
+    round_to_q8(page.as<float>().subspan(offset(slot, part) + head * layer_.head_dim, layer_.head_dim));
+  }
 }
 
 std::vector<float> KvCache::read(Slot slot, Part part, int64_t head) const {

@@ -23,7 +23,7 @@ class KvCache {
 
   const KvLayer& layer() const { return layer_; }
   int page_tokens() const { return page_tokens_; }
-  int64_t page_bytes() const { return page_elements() * size_of(layer_.dtype); }
+  int64_t page_bytes() const { return page_elements() * size_of(held_as()); }
 
   // Rounds and stores all the heads of one token.
   void write(Slot slot, Part part, std::span<const float> heads);
@@ -31,6 +31,7 @@ class KvCache {
   void copy_page(int32_t from, int32_t to);
 
  private:
+  DType held_as() const { return layer_.dtype == DType::q8 ? DType::f32 : layer_.dtype; }
   int64_t token_elements() const { return int64_t{layer_.heads} * layer_.head_dim; }
   int64_t page_elements() const { return 2 * token_elements() * page_tokens_; }
   int64_t offset(Slot slot, Part part) const {

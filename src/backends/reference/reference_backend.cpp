@@ -35,7 +35,8 @@ std::vector<std::vector<Value>> list_last_reads(const Graph& graph, const std::v
 
 int64_t bytes_of(const Node& node, const Extents& most) {
   const std::optional<Symbol> symbol = node.type.shape.symbol;
-  return checked_product(node.type.bytes({1, 1, 1}), symbol ? most[*symbol] : 1, name_of(node.op));
+  const int64_t bytes = node.type.shape.elements({1, 1, 1}) * size_of(node.type.dtype);  // Codes are decoded.
+  return checked_product(bytes, symbol ? most[*symbol] : 1, name_of(node.op));
 }
 
 int64_t peak_activation_bytes(const Graph& graph, const Extents& most) {
@@ -78,9 +79,21 @@ class ReferenceProgram final : public Program {
   void write(Value input, std::span<const int32_t> elements) override { set(input, DType::i32, elements); }
   void write(Value input, std::span<const float> elements) override { set(input, DType::f32, elements); }
 
+  void load(Value parameter, const TensorSource& tensor) override {
+    require_loadable(graph(), parameter, tensor);
+    Array& array = state_.arrays[parameter.id] = Array(tensor.dtype(), tensor.rows() * tensor.columns());
+    constexpr int64_t kRowsPerRead = 64;  // A view may copy what it is asked for.
+    for (int64_t row = 0; row < tensor.rows(); row += kRowsPerRead) {
+      const int64_t rows = std::min(kRowsPerRead, tensor.rows() - row);
+      tensor.read({.row = row, .rows = rows, .columns = tensor.columns()}, array.at(row * tensor.columns()));
+    }
+  }
+
   void run(const Extents& extents, Observer* observer) override {
     require_capacity(extents, state_.capacity.extents);
     state_.extents = extents;
+    finished_ = false;
+    shown_ = nullptr;
     for (const Launch& launch : launches_) state_.arrays[launch.nodes.front().id] = {};
     for (size_t i = 0; i < launches_.size(); ++i) {
       const Launch& launch = launches_[i];
@@ -91,13 +104,17 @@ class ReferenceProgram final : public Program {
       }
       for (const Value value : last_reads_[i]) state_.arrays[value.id] = {};
     }
+    finished_ = true;
   }
 
   std::span<const float> read(Value output) override {
-    const bool is_on_show =
-        output == on_show_ && graph()[output].type.dtype == DType::f32 && !graph()[output].is<op::KvWrite>();
-    if (!is_on_show && !graph().is_output(output)) fail("value {} is not an output of this graph", output.id);
+    require_readable(graph(), output, DType::f32, shown_, finished_);
     return state_.arrays[output.id].as<float>();
+  }
+
+  std::span<const int32_t> read_integers(Value output) override {
+    require_readable(graph(), output, DType::i32, shown_, finished_);
+    return state_.arrays[output.id].as<int32_t>();
   }
 
   void copy_page(int group, int32_t from, int32_t to) override {
@@ -109,15 +126,6 @@ class ReferenceProgram final : public Program {
   }
 
  private:
-  void load(Value parameter, const TensorSource& tensor) {
-    Array& array = state_.arrays[parameter.id] = Array(tensor.dtype(), tensor.rows() * tensor.columns());
-    constexpr int64_t kRowsPerRead = 64;  // A view may copy what it is asked for.
-    for (int64_t row = 0; row < tensor.rows(); row += kRowsPerRead) {
-      const int64_t rows = std::min(kRowsPerRead, tensor.rows() - row);
-      tensor.read({.row = row, .rows = rows, .columns = tensor.columns()}, array.at(row * tensor.columns()));
-    }
-  }
-
   template <typename Element>
   void set(Value input, DType dtype, std::span<const Element> elements) {
     require_writable(graph(), input, dtype, elements.size(), state_.capacity.extents);
@@ -125,15 +133,16 @@ class ReferenceProgram final : public Program {
   }
 
   void show(Observer& observer, const Launch& launch) {
-    on_show_ = launch.nodes.front();
+    shown_ = &launch;
     observer.after(launch, *this);
-    on_show_.reset();
+    shown_ = nullptr;
   }
 
   State state_;
   std::vector<Launch> launches_;
   std::vector<std::vector<Value>> last_reads_;
-  std::optional<Value> on_show_;  // What an observer may read besides the outputs.
+  const Launch* shown_ = nullptr;
+  bool finished_ = false;
 };
 
 class ReferenceBackend final : public Backend {

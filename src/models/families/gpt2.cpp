@@ -1,6 +1,7 @@
 // GPT-2: a pre-norm decoder with learned positions, LayerNorm and biases throughout.
 
 #include "base/error.hpp"
+#include "base/tensor_views.hpp"
 #include "models/family.hpp"
 #include "models/token_tables.hpp"
 

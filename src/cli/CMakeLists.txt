@@ -6,11 +6,14 @@ assay_library(cli
     batch_command.cpp
     bench_command.cpp
     chat_command.cpp
+    check_command.cpp
+    compare_command.cpp
     console.cpp
     flag_values.cpp
     inspect_command.cpp
     line_reader.cpp
     options.cpp
+    profile_command.cpp
     reply_display.cpp
     run_command.cpp
     score_command.cpp

@@ -33,7 +33,7 @@ int run_bench(const BenchOptions& options) {
 
   std::optional<ModelFiles> model;
   if (options.suite == BenchSuite::model) {
-    model = fetch_model_files(*ModelSource::open(options.model, download_display()),
+    model = fetch_model_files(*ModelSource::open(options.model.value_or(""), download_display()),
                               options.compute.random_weights);
   }
 

@@ -55,17 +55,50 @@ inline constexpr CommandHelp kInspectHelp = {"inspect",
   assay inspect HuggingFaceTB/SmolLM2-135M-Instruct
   assay inspect ./my-model --context 4096 --kv f32 --json)"};
 
-inline constexpr CommandHelp kBenchHelp = {"bench", "Measure the machine or a model", R"(Examples:
+inline constexpr CommandHelp kBenchHelp = {"bench", "Measure the machine, its kernels or a model",
+                                           R"(Examples:
   assay bench limits
+  assay bench ops
   assay bench model HuggingFaceTB/SmolLM2-135M-Instruct)"};
 
 inline constexpr CommandHelp kBenchLimitsHelp = {"limits", "Measure bandwidth and peak arithmetic",
                                                  R"(Examples:
   assay bench limits --threads 4 --json)"};
 
+inline constexpr CommandHelp kBenchOpsHelp = {"ops", "Time each op on small shapes", R"(Examples:
+  assay bench ops --json > ops.json
+  assay bench ops --matmul 1x4096x4096 --weights q4)"};
+
+inline constexpr CommandHelp kBenchBlockHelp = {"block", "Time an encoder block on a long sequence, op by op",
+                                                R"(Examples:
+  assay bench block
+  assay bench block --tokens 1024 --filter attention)"};
+
+inline constexpr CommandHelp kBenchRopeHelp = {"rope", "Time and check RoPE, full and partial", R"(Examples:
+  assay bench rope)"};
+
+inline constexpr CommandHelp kBenchHeadHelp = {"head", "Time the output head", R"(Examples:
+  assay bench head
+  assay bench head HuggingFaceTB/SmolLM2-135M-Instruct)"};
+
 inline constexpr CommandHelp kBenchModelHelp = {"model", "Time prefill and decode, as shares of those limits",
                                                 R"(Examples:
   assay bench model HuggingFaceTB/SmolLM2-135M-Instruct --prompt 512 --generate 128
   assay bench model ./folder-with-config --random-weights --depth 0,4096 --batch 1,8)"};
+
+inline constexpr CommandHelp kProfileHelp = {
+    "profile", "Show where a model's time goes, by op, role and layer", R"(Examples:
+  assay profile HuggingFaceTB/SmolLM2-135M-Instruct
+  assay profile ./my-model --depth 4096 --html profile.html --trace trace.json)"};
+
+inline constexpr CommandHelp kCompareHelp = {
+    "compare", "Find the rows that got slower between two benchmark runs", R"(Examples:
+  assay bench ops --json > new.json
+  assay compare old.json new.json)"};
+
+inline constexpr CommandHelp kCheckHelp = {"check", "Check every kernel of a device against the reference",
+                                           R"(Examples:
+  assay check
+  assay check --filter attention --json)"};
 
 }  // namespace assay::cli

@@ -22,6 +22,9 @@ struct Dispatch {
   int operator()(const TokenizeOptions& options) const { return run_tokenize(options); }
   int operator()(const InspectOptions& options) const { return run_inspect(options); }
   int operator()(const BenchOptions& options) const { return run_bench(options); }
+  int operator()(const ProfileOptions& options) const { return run_profile(options); }
+  int operator()(const CompareOptions& options) const { return run_compare(options); }
+  int operator()(const CheckOptions& options) const { return run_check(options); }
 };
 
 int run_program(int argc, const char* const* argv) {

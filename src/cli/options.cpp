@@ -62,8 +62,10 @@ class Flags {
     return action(name, help, [&target] { target = true; });
   }
 
-  void model(std::string& target) const {
-    text("MODEL", "", target, "A folder, or a hub id: owner/name[@revision]")->required();
+  template <typename Text>
+  CLI::Option* model(Text& target) const {
+    return text("MODEL", "", target, "A folder, a .gguf file, or a hub id: owner/name[@revision][:file]")
+        ->required();
   }
   CLI::Option* json(bool& target) const {
     return toggle("--json", target, "Print one JSON document and nothing else");
@@ -168,6 +170,14 @@ void add_flags(CLI::App& command, InspectOptions& options) {
 
 void add_flags(CLI::App& command, BenchOptions& options) {
   const Flags flags(command, "Options");
+  if (options.suite == BenchSuite::ops) {
+    flags
+        .value("--matmul", "MxKxN", "Time this shape alone, in the encoding of --weights; may be repeated",
+               [&](const std::string& text) { options.matmuls.push_back(text); })
+        ->take_all();
+  }
+  if (options.suite == BenchSuite::block) flags.integer("--tokens", options.tokens, 1, "Default: 7200");
+  if (options.suite == BenchSuite::head) flags.model(options.model)->required(false);
   if (options.suite == BenchSuite::model) {
     flags.model(options.model);
     flags.integers("--prompt", options.prompt, 0, "Tokens to prefill");
@@ -178,6 +188,37 @@ void add_flags(CLI::App& command, BenchOptions& options) {
   flags.integer("--warmup", options.warmup, 0, "Runs before the timed ones");
   flags.integer("--iterations", options.iterations, 1, "Timed runs");
   flags.text("--filter", "TEXT", options.filter, "Only the rows whose name holds this");
+  flags.json(options.json);
+  add_flags(command, options.compute);
+}
+
+void add_flags(CLI::App& command, ProfileOptions& options) {
+  const Flags flags(command, "Options");
+  flags.model(options.model);
+  flags.integer("--prompt", options.prompt, 0, "Tokens to prefill");
+  flags.integer("--generate", options.generate, 0, "Tokens to decode");
+  flags.integer("--depth", options.depth, 0, "Tokens already in the cache");
+  flags.integer("--batch", options.batch, 1, "Sequences that decode at once");
+  flags.integer("--warmup", options.warmup, 0, "Runs before the timed ones");
+  flags.integer("--iterations", options.iterations, 1, "Timed runs");
+  flags.integer("--top", options.top, 1, "Print only the N largest rows of each phase");
+  flags.text("--trace", "FILE", options.trace, "Write a trace for Perfetto");
+  flags.text("--html", "FILE", options.html, "Write a page with a roofline plot and a breakdown");
+  flags.json(options.json);
+  add_flags(command, options.compute);
+}
+
+void add_flags(CLI::App& command, CompareOptions& options) {
+  const Flags flags(command, "Options");
+  flags.text("OLD", "", options.old_file, "What `bench --json` printed before")->required();
+  flags.text("NEW", "", options.new_file, "What it prints now")->required();
+  flags.number("--threshold", options.threshold, "The slowdown to let pass, as a fraction");
+  flags.json(options.json);
+}
+
+void add_flags(CLI::App& command, CheckOptions& options) {
+  const Flags flags(command, "Options");
+  flags.text("--filter", "TEXT", options.filter, "Only the cases whose name holds this");
   flags.json(options.json);
   add_flags(command, options.compute);
 }
@@ -247,7 +288,14 @@ Command parse_command_line(int argc, const char* const* argv) {
   TokenizeOptions tokenize;
   InspectOptions inspect;
   BenchOptions bench_limits = {.suite = BenchSuite::limits};
+  BenchOptions bench_ops = {.suite = BenchSuite::ops};
+  BenchOptions bench_block = {.suite = BenchSuite::block};
+  BenchOptions bench_rope = {.suite = BenchSuite::rope};
+  BenchOptions bench_head = {.suite = BenchSuite::head};
   BenchOptions bench_model = {.suite = BenchSuite::model};
+  ProfileOptions profile;
+  CompareOptions compare;
+  CheckOptions check;
   add_command(app, kRunHelp, run, result);
   add_command(app, kChatHelp, chat, result);
   add_command(app, kScoreHelp, score, result);
@@ -255,7 +303,14 @@ Command parse_command_line(int argc, const char* const* argv) {
   add_command(app, kInspectHelp, inspect, result);
   CLI::App& bench = *add_command(app, kBenchHelp).require_subcommand(1);
   add_command(bench, kBenchLimitsHelp, bench_limits, result);
+  add_command(bench, kBenchOpsHelp, bench_ops, result);
+  add_command(bench, kBenchBlockHelp, bench_block, result);
+  add_command(bench, kBenchRopeHelp, bench_rope, result);
+  add_command(bench, kBenchHeadHelp, bench_head, result);
   add_command(bench, kBenchModelHelp, bench_model, result);
+  add_command(app, kProfileHelp, profile, result);
+  add_command(app, kCompareHelp, compare, result);
+  add_command(app, kCheckHelp, check, result);
 
   try {
     app.parse(argc, argv);

@@ -64,11 +64,13 @@ struct InspectOptions {
   ComputeOptions compute;
 };
 
-enum class BenchSuite { limits, model };
+enum class BenchSuite { limits, ops, block, rope, head, model };
 
 struct BenchOptions {
   BenchSuite suite = BenchSuite::limits;
-  std::string model;
+  std::optional<std::string> model;
+  std::vector<std::string> matmuls;  // Each MxKxN, not yet checked.
+  std::optional<int> tokens;
   std::vector<int> prompt;    // Each at least 0.
   std::vector<int> generate;  // Each at least 0.
   std::vector<int> depth;     // Each at least 0.
@@ -80,13 +82,41 @@ struct BenchOptions {
   ComputeOptions compute;  // Its device may be a list, with commas.
 };
 
+struct ProfileOptions {
+  std::string model;
+  std::optional<int> prompt;
+  std::optional<int> generate;
+  std::optional<int> depth;
+  std::optional<int> batch;
+  std::optional<int> warmup;
+  std::optional<int> iterations;
+  std::optional<int> top;
+  std::optional<std::filesystem::path> trace;
+  std::optional<std::filesystem::path> html;
+  bool json = false;
+  ComputeOptions compute;
+};
+
+struct CompareOptions {
+  std::filesystem::path old_file;
+  std::filesystem::path new_file;
+  std::optional<double> threshold;
+  bool json = false;
+};
+
+struct CheckOptions {
+  std::optional<std::string> filter;
+  bool json = false;
+  ComputeOptions compute;
+};
+
 // The help or the version.
 struct PrintText {
   std::string text;
 };
 
 using Command = std::variant<PrintText, RunOptions, ChatOptions, ScoreOptions, TokenizeOptions,
-                             InspectOptions, BenchOptions>;
+                             InspectOptions, BenchOptions, ProfileOptions, CompareOptions, CheckOptions>;
 
 // A usage error is an Error.
 Command parse_command_line(int argc, const char* const* argv);

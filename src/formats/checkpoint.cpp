@@ -13,7 +13,9 @@ namespace assay {
 
 namespace fs = std::filesystem;
 
-struct Checkpoint::Contents {
+namespace {
+
+struct SafetensorsFolder final : TensorStore {
   fs::path listing;  // The file that names every tensor.
   std::map<std::string, SafetensorsFile> files;
   std::map<std::string, const SafetensorsFile*, std::less<>> file_of_tensor;
@@ -42,12 +44,32 @@ struct Checkpoint::Contents {
       file_of_tensor.emplace(tensor, &file);
     }
   }
+
+  std::vector<std::string> names() const override {
+    std::vector<std::string> sorted;
+    sorted.reserve(file_of_tensor.size());
+    for (const auto& [name, file] : file_of_tensor) sorted.push_back(name);
+    return sorted;
+  }
+
+  bool contains(std::string_view name) const override { return file_of_tensor.contains(name); }
+
+  Tensor tensor(std::string_view name) const override {
+    const auto named = file_of_tensor.find(name);
+    if (named == file_of_tensor.end()) refuse_missing_tensor(listing, name);
+    return named->second->tensor(name);
+  }
+
+  fs::path file_of(std::string_view name) const override {
+    const auto named = file_of_tensor.find(name);
+    return named == file_of_tensor.end() ? listing : named->second->path();
+  }
 };
 
-Checkpoint::Checkpoint(std::shared_ptr<const Contents> contents) : contents_(std::move(contents)) {}
+}  // namespace
 
 Checkpoint Checkpoint::open(const fs::path& folder) {
-  auto contents = std::make_shared<Contents>();
+  auto contents = std::make_shared<SafetensorsFolder>();
   if (has_entry(folder / kWeightsFile)) {
     contents->add_single_file(folder);
   } else if (has_entry(folder / kShardIndexFile)) {
@@ -56,26 +78,6 @@ Checkpoint Checkpoint::open(const fs::path& folder) {
     refuse_missing_weights(folder.string(), files_in(folder));
   }
   return Checkpoint(std::move(contents));
-}
-
-std::vector<std::string> Checkpoint::names() const {
-  std::vector<std::string> sorted;
-  sorted.reserve(contents_->file_of_tensor.size());
-  for (const auto& [name, file] : contents_->file_of_tensor) sorted.push_back(name);
-  return sorted;
-}
-
-bool Checkpoint::contains(std::string_view name) const { return contents_->file_of_tensor.contains(name); }
-
-Tensor Checkpoint::tensor(std::string_view name) const {
-  const auto named = contents_->file_of_tensor.find(name);
-  if (named == contents_->file_of_tensor.end()) refuse_missing_tensor(contents_->listing, name);
-  return named->second->tensor(name);
-}
-
-fs::path Checkpoint::file_of(std::string_view name) const {
-  const auto named = contents_->file_of_tensor.find(name);
-  return named == contents_->file_of_tensor.end() ? contents_->listing : named->second->path();
 }
 
 }  // namespace assay

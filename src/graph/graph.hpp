@@ -85,6 +85,9 @@ class Graph {
   Value transpose(Value x) { return append(op::Transpose{}, {x}); }
   Value concat(Value a, Value b) { return append(op::Concat{}, {a, b}); }
   Value slice(Value x, int64_t first, int64_t count) { return append(op::Slice{first, count}, {x}); }
+  Value reorder(Value x, std::vector<int32_t> columns) {
+    return append(op::Reorder{std::move(columns)}, {x});
+  }
   Value attention(Value q, Value k, Value v, std::optional<Value> mask, op::Attention attention) {
     return append(attention, mask ? std::vector{q, k, v, *mask} : std::vector{q, k, v});
   }

@@ -277,6 +277,14 @@ TensorType infer(const op::Slice& op, const Call& in) {
 }
 void count(const op::Slice& /*op*/, Tally& tally) { tally.cost.bytes_read[0] = tally.cost.bytes_written; }
 
+TensorType infer(const op::Reorder& op, const Call& in) {
+  in.expect("f");
+  const auto is_in_row = [&](int32_t column) { return column >= 0 && column < in.shape(0).columns(); };
+  in.require(std::ranges::all_of(op.columns, is_in_row), "every column must lie within a row");
+  return in.with_columns(std::ssize(op.columns));
+}
+void count(const op::Reorder& /*op*/, Tally& /*tally*/) {}
+
 TensorType infer(const op::Attention& op, const Call& in) {
   in.expect(in.size() == 4 ? "fffi" : "fff");
   in.require(in.shape(0).rank() == 2 && in.shape(1).rank() == 2 && in.shape(1) == in.shape(2),

@@ -152,6 +152,12 @@ struct Slice {
   int64_t count;
 };
 
+// (x [..., n]) -> [..., columns.size()]: those columns of each row, in that order.
+struct Reorder {
+  static constexpr std::string_view kName = "reorder";
+  std::vector<int32_t> columns;
+};
+
 // (q [n, query heads * head_dim], k, v [m, heads * head_dim], optionally mask [m] i32) -> q's shape. Each
 // query attends to the keys whose mask is not zero, with scores times `scale`; the others may hold anything.
 // If `causal`, query i sees only keys up to i + m - n. A query that sees no key gives zeros. Query heads
@@ -200,11 +206,11 @@ struct PagedAttention {
 
 }  // namespace op
 
-using Op =
-    std::variant<op::Input, op::Parameter, op::Gather, op::FetchRows, op::Matmul, op::ExpertMatmul, op::Mix,
-                 op::Add, op::Multiply, op::Scale, op::SoftCap, op::Activate, op::Round, op::RmsNorm,
-                 op::LayerNorm, op::Softmax, op::RowSum, op::TopK, op::Pick, op::Transpose, op::Concat,
-                 op::Slice, op::Attention, op::RopeTable, op::Rope, op::KvWrite, op::PagedAttention>;
+using Op = std::variant<op::Input, op::Parameter, op::Gather, op::FetchRows, op::Matmul, op::ExpertMatmul,
+                        op::Mix, op::Add, op::Multiply, op::Scale, op::SoftCap, op::Activate, op::Round,
+                        op::RmsNorm, op::LayerNorm, op::Softmax, op::RowSum, op::TopK, op::Pick,
+                        op::Transpose, op::Concat, op::Slice, op::Reorder, op::Attention, op::RopeTable,
+                        op::Rope, op::KvWrite, op::PagedAttention>;
 
 // What a cost depends on: the extents, and the tokens that each sequence had cached before the run.
 struct Workload {

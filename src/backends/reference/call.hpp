@@ -64,6 +64,7 @@ void compute(const op::Pick& op, const Call& call);
 void compute(const op::Transpose& op, const Call& call);
 void compute(const op::Concat& op, const Call& call);
 void compute(const op::Slice& op, const Call& call);
+void compute(const op::Reorder& op, const Call& call);
 
 // In attention.cpp.
 void compute(const op::Attention& op, const Call& call);

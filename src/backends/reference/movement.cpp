@@ -82,4 +82,11 @@ void compute(const op::Slice& op, const Call& call) {
   }
 }
 
+void compute(const op::Reorder& op, const Call& call) {
+  for (int64_t r = 0; r < call.rows(); ++r) {
+    const Row x = call[0].row(r);
+    for (int64_t i = 0; i < call.columns(); ++i) call.store(r, i, x[op.columns[i]]);
+  }
+}
+
 }  // namespace assay::reference

@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <vector>
 
+#include "base/arithmetic.hpp"
+
 namespace assay {
 
 using PageId = int32_t;
@@ -18,7 +20,7 @@ struct PageRule {
   int first_page(int length) const {
     return window == 0 ? 0 : std::max(0, length - window + 1) / page_tokens;
   }
-  int end_page(int64_t length) const { return static_cast<int>((length + page_tokens - 1) / page_tokens); }
+  int end_page(int64_t length) const { return static_cast<int>(divide_up(length, page_tokens)); }
   // The most pages that a sequence holds on its way to `length` tokens, `step_tokens` at a time.
   int64_t peak_pages(int length, int64_t step_tokens) const {
     if (window == 0 || window + step_tokens > length) return end_page(length);

@@ -4,6 +4,7 @@
 #include <optional>
 #include <string_view>
 
+#include "base/arithmetic.hpp"
 #include "base/byte_size.hpp"
 #include "base/error.hpp"
 
@@ -38,7 +39,7 @@ std::optional<std::string> obstacle(const ModelCase& work, const Budget& budget,
   int64_t sequence_bytes = 0;
   int64_t pool_bytes = 0;
   for (size_t group = 0; group < budget.capacity.pages.size(); ++group) {
-    sequence_bytes += (work.context() + page_tokens - 1) / page_tokens * budget.footprint.page_bytes[group];
+    sequence_bytes += divide_up(work.context(), page_tokens) * budget.footprint.page_bytes[group];
     pool_bytes += budget.capacity.pages[group] * budget.footprint.page_bytes[group];
   }
   const int64_t batch_bytes = work.batch * std::min(sequence_bytes, budget.context_kv_bytes);

@@ -3,6 +3,7 @@ find_path(HIGHWAY_INCLUDE_DIR hwy/highway.h REQUIRED)
 
 assay_library(cpu
   SOURCES
+    coded_panels.cpp
     cpu_backend.cpp
     kv_pages.cpp
     load_weights.cpp
@@ -12,14 +13,26 @@ assay_library(cpu
     program.cpp
     steps/attend_block.cpp
     steps/attention.cpp
+    steps/best_columns.cpp
+    steps/dense_attention.cpp
+    steps/experts.cpp
     steps/kv_write.cpp
     steps/linear.cpp
+    steps/movement.cpp
+    steps/projections.cpp
+    steps/query_run.cpp
     steps/single.cpp
     target.cpp
   PUBLIC assay_graph)
 
 function(add_cpu_target name)
-  add_library(assay_cpu_${name} OBJECT simd/matmul_kernels.cpp simd/probe_kernels.cpp simd/row_kernels.cpp)
+  add_library(assay_cpu_${name} OBJECT
+    simd/coded_kernels.cpp
+    simd/matmul_kernels.cpp
+    simd/probe_kernels.cpp
+    simd/rounding_kernels.cpp
+    simd/row_kernels.cpp
+    simd/score_kernels.cpp)
   target_link_libraries(assay_cpu_${name} PRIVATE assay_graph)
   target_include_directories(assay_cpu_${name} SYSTEM PRIVATE ${HIGHWAY_INCLUDE_DIR})
   target_compile_definitions(assay_cpu_${name} PRIVATE ASSAY_TARGET=${name} HWY_COMPILE_ONLY_STATIC ${ARGN})

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <optional>
 
+#include "backends/cpu/coded_panels.hpp"
 #include "base/cache_line.hpp"
 #include "graph/ops.hpp"
 
@@ -14,6 +15,9 @@ namespace assay::cpu {
 
 inline constexpr int kMaxPanelWidth = 32;
 inline constexpr int kMaxTileRows = 12;
+inline constexpr int kMaxInt8TileRows = 24;
+// The most panels that a kernel reads side by side.
+inline constexpr int kMaxPanelsBeside = 4;
 // Packed operands hold k in chunks of this many values, the last one filled with zeros.
 inline constexpr int kDepthChunk = 4;
 // A matmul adds up chains of this many FMAs. One long chain would round every later term at the size of an
@@ -49,6 +53,7 @@ struct PanelProduct {
   int64_t depth = 0;
   float* out = nullptr;  // Whole panels are written.
   int64_t out_stride = 0;
+  bool continues = false;  // `out` holds the sum of earlier chains.
   Prefetch prefetch;
 };
 using Multiply = void (*)(const PanelProduct&);
@@ -58,12 +63,58 @@ struct MatmulKernels {
   int tile_rows;    // Rows that one call can take.
   // By the panels' dtype. `rows` is a tile (see panels.hpp), and depth a multiple of kDepthChunk.
   std::array<Multiply, 3> multiply;
-  // By the panels' dtype, f32 or f16. Rows are kScoreStride apart, and one chain continues from `out`.
-  std::array<Multiply, 2> accumulate;
+  // For attention, by the cache's type: f32, f16 or q8 (see kv_pages.hpp). `score` is as `multiply`, except
+  // that q8 has a chain for each block, which is then multiplied by its scale. In `accumulate`, rows are
+  // kScoreStride apart, and one chain continues from `out`.
+  std::array<Multiply, 3> score;
+  std::array<Multiply, 3> accumulate;
   // As `multiply` on bf16 panels, with the processor's bf16 dot product and so with bits of its own. Each
   // element of the tile is a pair of bf16 values, and depth counts pairs. Null on targets that never have the
   // instruction.
   Multiply multiply_bf16_pairs;
+};
+
+// One block of a row of int8 activations. A tile of them is [block][row].
+struct Q8Block {
+  std::array<int8_t, kQ8Block> codes;
+  float scale;
+  // The scale times the sum of the codes, and the same for each half.
+  float sum;
+  std::array<float, 2> half_sums;
+};
+
+// A PanelProduct of int8 activations and quantized weights.
+//
+// A code stands for an unsigned integer u, and a weight is step * u + offset. For each block, or each half
+// where that is a group, the products of u and the activation's codes are summed exactly. The output then
+// takes two FMAs: that sum times (step * scale), and the offset times the block's own sum.
+struct CodedProduct {
+  const Q8Block* rows = nullptr;
+  int row_count = 0;  // From 1 to kMaxInt8TileRows.
+  const CodedLayout* layout = nullptr;
+  const std::byte* panels = nullptr;
+  int64_t panel_stride = 0;
+  int panel_count = 0;  // At most kMaxPanelsBeside.
+  float* out = nullptr;
+  int64_t out_stride = 0;
+  Prefetch prefetch;
+};
+
+// Some blocks of one quantized panel.
+struct CodedPiece {
+  const CodedLayout* layout = nullptr;
+  const std::byte* panel = nullptr;
+  int64_t first_block = 0;
+  int64_t blocks = 0;
+  int64_t prefetch_offset = 0;  // From each byte that is read.
+};
+
+struct CodedKernels {
+  void (*multiply)(const CodedProduct&);
+  // The same bits from the processor's int8 dot product. Null on targets that never have it.
+  void (*multiply_with_dot)(const CodedProduct&);
+  // Writes the exact weights as an f32 panel.
+  void (*decode)(const CodedPiece&, float* out);
 };
 
 // Rows of floats. A stride of zero repeats one row, and null data leaves the term out.
@@ -106,18 +157,34 @@ struct Partial {
   float& sum() const { return data[width + 1]; }
 };
 
-// In all of these, `out` may be the input.
+// In these three tables, `out` may be the input.
 struct RowKernels {
   void (*combine)(const Combination&);
   // out = x * (1 / sqrt(sum(x^2) / width + eps)) * gain, multiplied from left to right.
   void (*rms_norm)(const float* x, const NormWeights&, float* out);
   // The same on x - sum(x) / width, with one FMA for gain and bias.
   void (*layer_norm)(const float* x, const NormWeights&, float* out);
-  // Turns (a[i], b[i]) in place by the angle whose cosine is table[i] and whose sine is table[pairs + i].
-  void (*rotate)(float* a, float* b, const float* table, int64_t pairs);
+  // Turns (x[i], x[i + distance]) by the angle whose cosine is table[i] and whose sine is table[pairs + i].
+  // Other lanes of `out` are left alone.
+  void (*rotate)(const float* x, int64_t distance, const float* table, int64_t pairs, float* out);
   void (*scale)(const float* x, float factor, int64_t count, float* out);
+  void (*soft_cap)(const float* x, float cap, int64_t count, float* out);
+  // total += weight * x, as an FMA.
+  void (*add_scaled)(const float* x, float weight, int64_t count, float* total);
+  float (*sum)(const float* x, int64_t count);
+};
+
+struct RoundingKernels {
   void (*round)(DType to, const float* x, int64_t count, float* out);
   void (*narrow_to_f16)(const float* x, int64_t count, uint16_t* out);
+  // Writes blocks `stride` blocks apart. The last is filled with zeros.
+  void (*encode_q8)(const float* x, int64_t count, Q8Block* out, int64_t stride);
+};
+
+struct ScoreKernels {
+  void (*softmax)(const float* x, int64_t count, float* out);
+  // The first element that is not less than `bound`, as a NaN is not; or else `count`.
+  int64_t (*find_not_below)(const float* x, int64_t count, float bound);
   // Replaces scores [begin, end) by exp(score - their maximum) and sets the partial's max and sum. Spoils the
   // other scores up to the multiples of 16 on either side.
   void (*weigh_scores)(float* scores, int begin, int end, Partial);
@@ -138,11 +205,14 @@ struct ProbeKernels {
 };
 
 // One set for each target. A build defines those of its architecture.
-#define ASSAY_DECLARE_KERNELS(target)        \
-  namespace target {                         \
-  extern const MatmulKernels kMatmulKernels; \
-  extern const RowKernels kRowKernels;       \
-  extern const ProbeKernels kProbeKernels;   \
+#define ASSAY_DECLARE_KERNELS(target)            \
+  namespace target {                             \
+  extern const MatmulKernels kMatmulKernels;     \
+  extern const CodedKernels kCodedKernels;       \
+  extern const RowKernels kRowKernels;           \
+  extern const RoundingKernels kRoundingKernels; \
+  extern const ScoreKernels kScoreKernels;       \
+  extern const ProbeKernels kProbeKernels;       \
   }
 ASSAY_DECLARE_KERNELS(avx2)
 ASSAY_DECLARE_KERNELS(avx512)

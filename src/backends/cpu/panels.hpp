@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 
 #include "backends/cpu/kernels.hpp"
 #include "base/arithmetic.hpp"
@@ -12,7 +13,7 @@ namespace assay::cpu {
 
 // A weight [rows, depth] in its stored type, cut into panels of `width` rows. A panel is [k][row], except
 // that bf16 is [k / 2][row][2]: a lane then widens with one shift or mask, and suits the bf16 dot product as
-// it is. Rows and depth are padded with zeros.
+// it is. Rows and depth are padded with zeros. Quantized weights have panels of their own (coded_panels.hpp).
 struct Panels {
   DType dtype;
   int64_t rows;
@@ -41,9 +42,15 @@ struct Panels {
 struct PackedWeight {
   static constexpr int64_t kStreams = 4;
 
-  Panels panels;
+  static constexpr int64_t kUnpackBlocks = 4;
+  static constexpr int64_t kUnpackScratchBytes = kUnpackBlocks * kQ8Block * kMaxPanelWidth * sizeof(float);
 
-  int64_t bytes() const { return panels.bytes(); }
+  Panels panels;
+  int64_t matrices = 1;  // Experts follow one another.
+  std::optional<CodedLayout> coded;
+
+  int64_t matrix_bytes() const { return round_up(panels.bytes(), kCacheLine); }
+  int64_t bytes() const { return matrices * matrix_bytes(); }
   int64_t stream_bytes() const { return panels.count / kStreams * panels.panel_bytes; }
   bool is_dealt(int64_t panel) const { return panel < round_down(panels.count, kStreams); }
   int64_t offset(int64_t panel) const {
@@ -53,9 +60,11 @@ struct PackedWeight {
   // To the next panel of the same round.
   int64_t stride(int64_t panel) const { return is_dealt(panel) ? stream_bytes() : panels.panel_bytes; }
 
-  // `packed` is the start of the whole weight. `in` holds the panel's rows, as they are stored.
+  // `packed` is the start of the matrix. `in` holds the panel's rows, as they are stored.
   void pack(int64_t panel, const std::byte* in, std::byte* packed) const;
   void unpack_row(const std::byte* packed, int64_t row, float* out) const;
+  void decode_row(const CodedKernels& kernels, const std::byte* packed, int64_t row, float* scratch,
+                  float* out) const;
 };
 
 // Activations go to the kernel in tiles of a few rows, laid out as [k / chunk][row][chunk], so that a tile is

@@ -22,13 +22,37 @@ int64_t count_reads(const Graph& graph, const Launch& launch, Value value) {
   return reads;
 }
 
+std::vector<bool> find_multiplied(const Graph& graph) {
+  std::vector<bool> is_multiplied(graph.size());
+  for (const Value value : graph.needed_for(graph.outputs())) {
+    const Node& node = graph[value];
+    if (node.is<op::Matmul>() || node.is<op::ExpertMatmul>()) is_multiplied[node.inputs[1].id] = true;
+  }
+  return is_multiplied;
+}
+
 }  // namespace
+
+PackedWeight Setting::packing_of(Value matrix) const {
+  const Node& node = graph[matrix];
+  const std::vector<int64_t>& sizes = node.type.shape.sizes;
+  const Encoding* encoding = node.is<op::Parameter>() ? node.as<op::Parameter>().tensor->encoding() : nullptr;
+  // A float table that is only gathered from keeps its rows whole.
+  const int width = encoding != nullptr || is_multiplied[matrix.id] ? target.matmul.panel_width : 1;
+  PackedWeight packing{Panels(node.type.dtype, sizes[sizes.size() - 2], sizes.back(), width),
+                       sizes.size() == 3 ? sizes[0] : 1};
+  if (encoding != nullptr)
+    packing.panels.panel_bytes = packing.coded.emplace(*encoding, sizes.back(), width).panel_bytes();
+  return packing;
+}
 
 Plan::Plan(const Graph& graph, const Extents& most, const Device& device)
     : launches(fuse(graph, device.fusions)),
       kv(graph, launches, device.target.matmul.panel_width),
       activations(graph, launches, most, kAlignment) {
-  const Setting setting{graph, device.target, kv, most, device.pool.threads(), device.caches.l2_bytes};
+  const std::vector<bool> is_multiplied = find_multiplied(graph);
+  const Setting setting{graph,        device.target, kv, most, device.pool.threads(), device.caches.l2_bytes,
+                        is_multiplied};
   std::set<std::pair<Value, bool>> placed;
   const auto place = [&](Value parameter, bool as_panels) {
     if (!placed.emplace(parameter, as_panels).second) return;

@@ -40,7 +40,7 @@ struct Frame {
 
   float* floats(Value value) const { return reinterpret_cast<float*>(addresses[value.id]); }
   const float* floats(const std::optional<Value>& value) const { return value ? floats(*value) : nullptr; }
-  const int32_t* ints(Value value) const { return reinterpret_cast<const int32_t*>(addresses[value.id]); }
+  int32_t* ints(Value value) const { return reinterpret_cast<int32_t*>(addresses[value.id]); }
   float* scratch(int thread) const {
     return reinterpret_cast<float*>(thread_scratches + thread * thread_scratch_bytes);
   }
@@ -88,11 +88,9 @@ struct Setting {
   Extents most;
   int threads;
   int64_t l2_bytes;
+  const std::vector<bool>& is_multiplied;  // By value id: whether it is the weight of a matmul.
 
-  PackedWeight packing_of(Value matrix) const {
-    const TensorType& type = graph[matrix].type;
-    return {Panels(type.dtype, type.shape.sizes[0], type.shape.sizes[1], target.matmul.panel_width)};
-  }
+  PackedWeight packing_of(Value matrix) const;
 };
 
 // A launch, made ready to run.
@@ -113,5 +111,9 @@ std::unique_ptr<Step> make_step(const fused::Single& work, const Setting& settin
 std::unique_ptr<Step> make_step(const fused::Linear& work, const Setting& setting);
 std::unique_ptr<Step> make_step(const fused::KvWrite& work, const Setting& setting);
 std::unique_ptr<Step> make_step(const fused::Attention& work, const Setting& setting);
+// Those pass some kinds on to these.
+std::unique_ptr<Step> make_experts_step(const fused::Linear& work, const Setting& setting);
+std::unique_ptr<Step> make_dense_attention_step(Value node, const Setting& setting);
+std::unique_ptr<Step> make_movement_step(Value node, const Setting& setting);
 
 }  // namespace assay::cpu

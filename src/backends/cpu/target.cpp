@@ -4,6 +4,15 @@
 #include "base/environment.hpp"
 #include "base/error.hpp"
 
+#define ASSAY_TARGET_OF(isa) \
+  {#isa,                     \
+   isa::kMatmulKernels,      \
+   isa::kCodedKernels,       \
+   isa::kRowKernels,         \
+   isa::kRoundingKernels,    \
+   isa::kScoreKernels,       \
+   isa::kProbeKernels}
+
 namespace assay::cpu {
 
 std::vector<Target> available_targets() {
@@ -11,18 +20,18 @@ std::vector<Target> available_targets() {
   std::vector<Target> targets;
 #if defined(__x86_64__)
   if (features.avx512) {
-    targets.push_back({"avx512", avx512::kMatmulKernels, avx512::kRowKernels, avx512::kProbeKernels});
+    targets.push_back(ASSAY_TARGET_OF(avx512));
   }
-  if (features.avx2)
-    targets.push_back({"avx2", avx2::kMatmulKernels, avx2::kRowKernels, avx2::kProbeKernels});
+  if (features.avx2) targets.push_back(ASSAY_TARGET_OF(avx2));
 #else
-  if (features.neon)
-    targets.push_back({"neon", neon::kMatmulKernels, neon::kRowKernels, neon::kProbeKernels});
+  if (features.neon) targets.push_back(ASSAY_TARGET_OF(neon));
 #endif
   for (Target& target : targets) {
     if (!features.bf16_dot) target.matmul.multiply_bf16_pairs = nullptr;
     if (!features.bf16_dot) target.probes.bf16_dot = nullptr;
     if (!features.int8_dot) target.probes.int8_dot = nullptr;
+    if (features.int8_dot && target.coded.multiply_with_dot != nullptr)
+      target.coded.multiply = target.coded.multiply_with_dot;
   }
   return targets;
 }

@@ -13,7 +13,10 @@ namespace assay::cpu {
 struct Target {
   std::string_view name;
   MatmulKernels matmul;
+  CodedKernels coded;
   RowKernels rows;
+  RoundingKernels rounding;
+  ScoreKernels scores;
   ProbeKernels probes;
 };
 

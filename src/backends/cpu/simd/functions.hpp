@@ -1,7 +1,7 @@
 #pragma once
 
 // exp and the activations, from IEEE operations alone, so that all targets agree. A NaN stays a NaN. The
-// polynomials are minimax fits.
+// polynomials are minimax fits, except for that of tanh, which is its Taylor series.
 
 #include "backends/cpu/simd/vector.hpp"
 #include "graph/ops.hpp"
@@ -34,6 +34,15 @@ HWY_INLINE Vector exp_of_negative(Vector x) {
 HWY_INLINE Vector times_sigmoid(Vector x, Vector logit) {
   const Vector small = exp_of_negative(hn::Neg(hn::Abs(logit)));
   return hn::IfThenElse(logit < zero(), x * small, x) / (splat(1) + small);
+}
+
+// Within 4 ulp.
+HWY_INLINE Vector tanh(Vector x) {
+  const Vector near_zero = x * polynomial(x * x, 1.0F, -0.33333334F, 0.13333334F, -0.053968254F, 0.021869488F,
+                                          -0.008863236F, 0.003592128F, -0.0014558344F);
+  const Vector small = exp_of_negative(splat(-2) * hn::Abs(x));
+  const Vector far = hn::CopySignToAbs((splat(1) - small) / (splat(1) + small), x);
+  return hn::IfThenElse(hn::Abs(x) < splat(0.5F), near_zero, far);
 }
 
 // The chance that a standard normal value exceeds |x|, within 1e-7.

@@ -11,8 +11,6 @@
 HWY_BEFORE_NAMESPACE();
 namespace assay::cpu::ASSAY_TARGET {
 
-using Ints = hn::Vec<hn::RebindToSigned<Floats>>;
-
 // Makes the compiler forget what it knows of a value, at no cost. Such calls also keep their order.
 template <typename Element>
 HWY_INLINE void conceal(const Element*& pointer) {
@@ -36,12 +34,23 @@ HWY_INLINE Vector dot_bf16(Vector a, Vector b, Vector sum) {
 }
 #endif
 
+#if HWY_ARCH_X86
+// The two halves of a byte dot product, between which sums can be added as 16-bit lanes. The bytes of `a` are
+// unsigned, and the first half saturates.
+using Shorts = hn::Vec<hn::Repartition<int16_t, Floats>>;
+#if HWY_TARGET == HWY_AVX2
+HWY_INLINE Shorts multiply_byte_pairs(Ints a, Ints b) { return {_mm256_maddubs_epi16(a.raw, b.raw)}; }
+HWY_INLINE Ints add_short_pairs(Shorts x) { return {_mm256_madd_epi16(x.raw, _mm256_set1_epi16(1))}; }
+#else
+HWY_INLINE Shorts multiply_byte_pairs(Ints a, Ints b) { return {_mm512_maddubs_epi16(a.raw, b.raw)}; }
+HWY_INLINE Ints add_short_pairs(Shorts x) { return {_mm512_madd_epi16(x.raw, _mm512_set1_epi16(1))}; }
+#endif
+#endif
+
 // Both add to each lane the products of its four pairs of bytes. On x86, those of `a` are unsigned.
 HWY_INLINE Ints multiply_add_int8(Ints a, Ints b, Ints sum) {
-#if HWY_TARGET == HWY_AVX2
-  return sum + Ints{_mm256_madd_epi16(_mm256_maddubs_epi16(a.raw, b.raw), _mm256_set1_epi16(1))};
-#elif HWY_TARGET == HWY_AVX3
-  return sum + Ints{_mm512_madd_epi16(_mm512_maddubs_epi16(a.raw, b.raw), _mm512_set1_epi16(1))};
+#if HWY_ARCH_X86
+  return sum + add_short_pairs(multiply_byte_pairs(a, b));
 #else
   const int8x16_t x = vreinterpretq_s8_s32(a.raw);
   const int8x16_t y = vreinterpretq_s8_s32(b.raw);

@@ -8,8 +8,6 @@ HWY_BEFORE_NAMESPACE();
 namespace assay::cpu::ASSAY_TARGET {
 namespace {
 
-constexpr int kPanelWidth = std::max(16, 2 * kLanes);
-constexpr int kPanelVectors = kPanelWidth / kLanes;
 // Three quarters of the registers hold sums.
 constexpr int kMaxSums = HWY_TARGET == HWY_AVX2 ? 12 : 24;
 constexpr int kTileRows = kMaxSums / kPanelVectors;
@@ -21,6 +19,7 @@ constexpr int panels_beside(int rows) { return 4 * rows <= kTileRows ? 4 : 2 * r
 
 // A panel format. weights(chunk, k, v) is vector v of the weights for step k of a chunk.
 struct FloatFormat {
+  static constexpr int kChainScaleBytes = 0;  // Before each chain: what its sums are multiplied by.
   static HWY_INLINE Vector multiply_add(Vector x, Vector weights, Vector sum) {
     return hn::MulAdd(x, weights, sum);
   }
@@ -36,8 +35,7 @@ struct F32 : FloatFormat {
 struct F16 : FloatFormat {
   static constexpr int kStepBytes = 2 * kPanelWidth;
   static HWY_INLINE Vector weights(const std::byte* chunk, int k, int v) {
-    const auto* halves = reinterpret_cast<const hwy::float16_t*>(chunk + k * kStepBytes);
-    return hn::PromoteTo(Floats(), hn::LoadU(Halves(), halves + v * kLanes));
+    return load_f16(chunk + k * kStepBytes + 2 * v * kLanes);
   }
 };
 
@@ -49,6 +47,22 @@ struct Bf16 : FloatFormat {
   }
 };
 
+struct Q8Keys : FloatFormat {
+  static constexpr int kStepBytes = kPanelWidth;
+  static constexpr int kChainScaleBytes = 4 * kPanelWidth;
+  static HWY_INLINE Vector weights(const std::byte* chunk, int k, int v) {
+    return to_floats(load_widened<int8_t>(chunk + k * kStepBytes + v * kLanes));
+  }
+};
+
+struct Q8Values : FloatFormat {
+  static constexpr int kStepBytes = kPanelWidth + 4;
+  static HWY_INLINE Vector weights(const std::byte* chunk, int k, int v) {
+    const std::byte* step = chunk + k * kStepBytes;
+    return Q8Keys::weights(step, 0, v) * splat(*reinterpret_cast<const float*>(step + kPanelWidth));
+  }
+};
+
 #if ASSAY_HAS_BF16_DOT
 struct Bf16Pairs : F32 {
   static HWY_INLINE Vector multiply_add(Vector x, Vector weights, Vector sum) {
@@ -57,13 +71,17 @@ struct Bf16Pairs : F32 {
 };
 #endif
 
-// The two layouts of the rows.
+// The layouts of the rows.
 struct Tiled {
   static constexpr bool kAccumulates = false;
   static constexpr int64_t kChain = kChainLength;
   static constexpr int kSteps = kDepthChunk;
   static constexpr int kRowStride = kDepthChunk;
   static constexpr int advance(int rows) { return rows * kDepthChunk; }
+};
+
+struct TiledByBlock : Tiled {
+  static constexpr int64_t kChain = kQ8Block;
 };
 
 struct Scores {
@@ -83,6 +101,12 @@ struct Sums {
   HWY_INLINE void start(const float* out, int64_t stride) {
     for_each([&](Vector& sum, int r, int v)
                  ASSAY_INLINE { sum = Layout::kAccumulates ? load(out + r * stride + v * kLanes) : zero(); });
+  }
+
+  HWY_INLINE void scale(const std::byte* scales, int64_t panel_stride) {
+    for_each([&](Vector& sum, int /*r*/, int v) ASSAY_INLINE {
+      sum = sum * F32::weights(scales + v / kPanelVectors * panel_stride, 0, v % kPanelVectors);
+    });
   }
 
   HWY_INLINE void add(const float* out, int64_t stride) {
@@ -152,6 +176,9 @@ HWY_NOINLINE void multiply_panels(const PanelProduct& product, int64_t first) {
     for (int64_t done = 0; done < depth; done += Layout::kChain) {
       Sums<Format, Layout, kRows, kPanels> sums;
       sums.start(out, out_stride);
+      const std::byte* const scales = chunk;
+      chunk += Format::kChainScaleBytes;
+      if (Format::kChainScaleBytes > 0) ahead += kPanels * Format::kChainScaleBytes;
       for (int64_t left = std::min(depth - done, Layout::kChain); left > 0; left -= Layout::kSteps) {
         ASSAY_UNROLL
         for (int line = 0; line < kPrefetches; ++line, ahead += prefetch_step) {
@@ -164,7 +191,8 @@ HWY_NOINLINE void multiply_panels(const PanelProduct& product, int64_t first) {
         rows += Layout::advance(kRows);
         chunk += kChunkBytes;
       }
-      if (!Layout::kAccumulates && done > 0) sums.add(out, out_stride);
+      if (Format::kChainScaleBytes > 0) sums.scale(scales, stride);
+      if (!Layout::kAccumulates && (done > 0 || product.continues)) sums.add(out, out_stride);
       sums.finish(out, out_stride);
     }
   }
@@ -187,7 +215,8 @@ const MatmulKernels kMatmulKernels = {
     .panel_width = kPanelWidth,
     .tile_rows = kTileRows,
     .multiply = {multiply<F32, Tiled>, multiply<F16, Tiled>, multiply<Bf16, Tiled>},
-    .accumulate = {multiply<F32, Scores>, multiply<F16, Scores>},
+    .score = {multiply<F32, Tiled>, multiply<F16, Tiled>, multiply<Q8Keys, TiledByBlock>},
+    .accumulate = {multiply<F32, Scores>, multiply<F16, Scores>, multiply<Q8Values, Scores>},
 #if ASSAY_HAS_BF16_DOT
     .multiply_bf16_pairs = multiply<Bf16Pairs, Tiled>,
 #endif

@@ -1,23 +1,12 @@
-#include <algorithm>
 #include <cmath>
-#include <limits>
 
 #include "backends/cpu/kernels.hpp"
 #include "backends/cpu/simd/functions.hpp"
 #include "backends/cpu/simd/reduction.hpp"
-#include "base/arithmetic.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace assay::cpu::ASSAY_TARGET {
 namespace {
-
-// Calls body(i, left) for each vector of a row. `left` is a constant in the main loop, so it has no tests.
-template <typename Body>
-HWY_INLINE void for_vectors(int64_t count, Body body) {
-  int64_t i = 0;
-  for (; i + kLanes <= count; i += kLanes) body(i, kLanes);
-  if (i < count) body(i, count - i);
-}
 
 template <typename Activate>
 HWY_INLINE void combine_with(const Combination& combination, Activate activation) {
@@ -74,10 +63,13 @@ void rms_norm(const float* x, const NormWeights& norm, float* out) {
   });
 }
 
+float sum_of(const float* x, int64_t count) {
+  return ordered_sum(
+      count, [&](Vector sum, int64_t i, int64_t left) ASSAY_INLINE { return sum + load(x + i, left); });
+}
+
 void layer_norm(const float* x, const NormWeights& norm, float* out) {
-  const float total = ordered_sum(
-      norm.width, [&](Vector sum, int64_t i, int64_t left) ASSAY_INLINE { return sum + load(x + i, left); });
-  const Vector mean = splat(total / static_cast<float>(norm.width));
+  const Vector mean = splat(sum_of(x, norm.width) / static_cast<float>(norm.width));
   for_vectors(norm.width,
               [&](int64_t i, int64_t left) ASSAY_INLINE { store(load(x + i, left) - mean, out + i, left); });
   const Vector scale = inverse_rms(out, norm);
@@ -86,14 +78,14 @@ void layer_norm(const float* x, const NormWeights& norm, float* out) {
   });
 }
 
-void rotate(float* a, float* b, const float* table, int64_t pairs) {
+void rotate(const float* x, int64_t distance, const float* table, int64_t pairs, float* out) {
   for_vectors(pairs, [&](int64_t i, int64_t left) ASSAY_INLINE {
     const Vector cosine = load(table + i, left);
     const Vector sine = load(table + pairs + i, left);
-    const Vector first = load(a + i, left);
-    const Vector second = load(b + i, left);
-    store(hn::NegMulAdd(second, sine, first * cosine), a + i, left);
-    store(hn::MulAdd(first, sine, second * cosine), b + i, left);
+    const Vector first = load(x + i, left);
+    const Vector second = load(x + distance + i, left);
+    store(hn::NegMulAdd(second, sine, first * cosine), out + i, left);
+    store(hn::MulAdd(first, sine, second * cosine), out + distance + i, left);
   });
 }
 
@@ -102,65 +94,21 @@ void scale(const float* x, float factor, int64_t count, float* out) {
                          ASSAY_INLINE { store(load(x + i, left) * splat(factor), out + i, left); });
 }
 
-HWY_INLINE Vector round_to_bf16(Vector x) {
-  const auto bits = bits_of(x);
-  const auto odd = hn::And(hn::ShiftRight<16>(bits), hn::Set(Words(), 1));
-  const Vector rounded =
-      from_bits(hn::And(bits + hn::Set(Words(), 0x7FFF) + odd, hn::Set(Words(), 0xFFFF0000)));
-  return hn::IfThenElse(hn::Eq(x, x), rounded, splat(std::numeric_limits<float>::quiet_NaN()));
-}
-
-void round(DType to, const float* x, int64_t count, float* out) {
+void soft_cap(const float* x, float cap, int64_t count, float* out) {
   for_vectors(count, [&](int64_t i, int64_t left) ASSAY_INLINE {
-    const Vector value = load(x + i, left);
-    store(to == DType::bf16 ? round_to_bf16(value) : hn::PromoteTo(Floats(), hn::DemoteTo(Halves(), value)),
-          out + i, left);
+    store(splat(cap) * tanh(load(x + i, left) / splat(cap)), out + i, left);
   });
 }
 
-void narrow_to_f16(const float* x, int64_t count, uint16_t* out) {
+void add_scaled(const float* x, float weight, int64_t count, float* total) {
   for_vectors(count, [&](int64_t i, int64_t left) ASSAY_INLINE {
-    hwy::float16_t halves[kLanes];
-    hn::StoreU(hn::DemoteTo(Halves(), load(x + i, left)), Halves(), halves);
-    std::memcpy(out + i, halves, left * sizeof(uint16_t));
+    store(hn::MulAdd(load(x + i, left), splat(weight), load(total + i, left)), total + i, left);
   });
-}
-
-void weigh_scores(float* scores, int begin, int end, Partial partial) {
-  // A masked score is overwritten, not scaled, since it may be a NaN. Its weight is then exactly zero.
-  constexpr float kMasked = -std::numeric_limits<float>::infinity();
-  float* const first = scores + round_down(begin, kReductionLanes);
-  float* const last = scores + round_up(end, kReductionLanes);
-  std::fill(first, scores + begin, kMasked);
-  std::fill(scores + end, last, kMasked);
-
-  // Targets differ on the maximum of a NaN, but its weight is a NaN in any case.
-  Vector largest = load(first);
-  for (const float* at = first + kLanes; at < last; at += kLanes) largest = hn::Max(largest, load(at));
-  largest = hn::MaxOfLanes(Floats(), largest);
-  partial.max() = hn::GetLane(largest);
-  partial.sum() = ordered_sum(last - first, [&](Vector sum, int64_t i, int64_t /*left*/) ASSAY_INLINE {
-    const Vector weights = exp_of_negative(load(first + i) - largest);
-    store(weights, first + i);
-    return sum + weights;
-  });
-}
-
-void fold(Partial total, Partial block) {
-  const float largest = std::max(total.max(), block.max());
-  const Vector keep = exp_of_negative(splat(total.max() - largest));
-  const Vector take = exp_of_negative(splat(block.max() - largest));
-  total.max() = largest;
-  total.sum() = hn::GetLane(hn::MulAdd(splat(total.sum()), keep, splat(block.sum()) * take));
-  for (int64_t i = 0; i < total.width; i += kLanes) {
-    store(hn::MulAdd(load(total.data + i), keep, load(block.data + i) * take), total.data + i);
-  }
 }
 
 }  // namespace
 
-const RowKernels kRowKernels = {combine, rms_norm,      layer_norm,   rotate, scale,
-                                round,   narrow_to_f16, weigh_scores, fold};
+const RowKernels kRowKernels = {combine, rms_norm, layer_norm, rotate, scale, soft_cap, add_scaled, sum_of};
 
 }  // namespace assay::cpu::ASSAY_TARGET
 HWY_AFTER_NAMESPACE();

@@ -6,6 +6,7 @@
 
 #include <hwy/highway.h>
 
+#include <cstddef>
 #include <cstdint>
 #include <cstring>
 
@@ -22,9 +23,13 @@ namespace hn = hwy::HWY_NAMESPACE;
 using Floats = hn::ScalableTag<float>;
 using Words = hn::RebindToUnsigned<Floats>;
 using Halves = hn::Rebind<hwy::float16_t, Floats>;
+using Integers = hn::RebindToSigned<Floats>;
 using Vector = hn::Vec<Floats>;
+using Ints = hn::Vec<Integers>;
 
 inline constexpr int kLanes = hn::MaxLanes(Floats());
+inline constexpr int kPanelWidth = kLanes < 8 ? 16 : 2 * kLanes;
+inline constexpr int kPanelVectors = kPanelWidth / kLanes;
 
 HWY_INLINE Vector splat(float value) { return hn::Set(Floats(), value); }
 HWY_INLINE Vector zero() { return hn::Zero(Floats()); }
@@ -33,6 +38,18 @@ HWY_INLINE void store(Vector value, float* to) { hn::StoreU(value, Floats(), to)
 
 HWY_INLINE hn::Vec<Words> bits_of(Vector value) { return hn::BitCast(Words(), value); }
 HWY_INLINE Vector from_bits(hn::Vec<Words> bits) { return hn::BitCast(Floats(), bits); }
+
+HWY_INLINE Vector to_floats(Ints values) { return hn::ConvertTo(Floats(), values); }
+
+// One narrow number for each lane.
+template <typename Narrow>
+HWY_INLINE Ints load_widened(const std::byte* from) {
+  return hn::PromoteTo(Integers(),
+                       hn::LoadU(hn::Rebind<Narrow, Floats>(), reinterpret_cast<const Narrow*>(from)));
+}
+HWY_INLINE Vector load_f16(const std::byte* from) {
+  return hn::PromoteTo(Floats(), hn::LoadU(Halves(), reinterpret_cast<const hwy::float16_t*>(from)));
+}
 
 // For the end of a row: these touch `count` lanes if that is less than all, and the others load as zero.
 HWY_INLINE Vector load(const float* from, int64_t count) {
@@ -47,6 +64,14 @@ HWY_INLINE void store(Vector value, float* to, int64_t count) {
   float lanes[kLanes];
   store(value, lanes);
   std::memcpy(to, lanes, count * sizeof(float));
+}
+
+// Calls body(i, left) for each vector of a row. `left` is a constant in the main loop, so it has no tests.
+template <typename Body>
+HWY_INLINE void for_vectors(int64_t count, Body body) {
+  int64_t i = 0;
+  for (; i + kLanes <= count; i += kLanes) body(i, kLanes);
+  if (i < count) body(i, count - i);
 }
 
 }  // namespace assay::cpu::ASSAY_TARGET

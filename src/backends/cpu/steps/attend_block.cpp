@@ -19,7 +19,7 @@ class Attender {
     for (int query = 0; query < count_; ++query) {
       const KeyRange range = block_.ranges[query];
       std::fill_n(partial(query).data, width_, 0.0F);
-      if (!range.empty()) target_.rows.weigh_scores(scores(query), range.begin, range.end, partial(query));
+      if (!range.empty()) target_.scores.weigh_scores(scores(query), range.begin, range.end, partial(query));
     }
 
     // A weight of zero would not silence a NaN, so each query reads only the values that it sees. The keys
@@ -38,7 +38,6 @@ class Attender {
  private:
   float* scores(int query) const { return block_.scores + query * kScoreStride; }
   Partial partial(int query) const { return {block_.partials + query * Partial::floats(width_), width_}; }
-  size_t format() const { return static_cast<size_t>(layout_.layer.dtype); }
 
   // The heads of one token see the same keys.
   template <typename Visit>
@@ -68,15 +67,16 @@ class Attender {
     const Panels& panels = layout_.keys;
     for_pages(keys, [&](int page, KeyRange slots) {
       const int64_t first = slots.begin / panels.width;
-      target_.matmul.multiply[format()]({.rows = block_.queries,
-                                         .row_count = count_,
-                                         .panels = block_.pages[page] + first * panels.panel_bytes,
-                                         .panel_stride = panels.panel_bytes,
-                                         .panel_count = divide_up(slots.end, panels.width) - first,
-                                         .depth = Panels::padded(panels.depth),
-                                         .out = block_.scores + page * kPageTokens + first * panels.width,
-                                         .out_stride = kScoreStride,
-                                         .prefetch = {.offset = panels.bytes(), .in_order = true}});
+      target_.matmul.score[layout_.format()](
+          {.rows = block_.queries,
+           .row_count = count_,
+           .panels = block_.pages[page] + first * panels.panel_bytes,
+           .panel_stride = panels.panel_bytes,
+           .panel_count = divide_up(slots.end, panels.width) - first,
+           .depth = Panels::padded(panels.depth),
+           .out = block_.scores + page * kPageTokens + first * panels.width,
+           .out_stride = kScoreStride,
+           .prefetch = {.offset = panels.bytes(), .in_order = true}});
     });
   }
 
@@ -84,9 +84,9 @@ class Attender {
     const Panels& panels = layout_.values;
     for_pages(keys, [&](int page, KeyRange slots) {
       const std::byte* values =
-          block_.pages[page] + layout_.keys.bytes() + slots.begin * panels.width * size_of(panels.dtype);
+          block_.pages[page] + layout_.keys.bytes() + slots.begin * layout_.value_slot_bytes();
       const std::byte* next_keys = block_.pages[kBlockPages + page];
-      target_.matmul.accumulate[format()](
+      target_.matmul.accumulate[layout_.format()](
           {.rows = scores(first_query) + page * kPageTokens + slots.begin,
            .row_count = count,
            .panels = values,

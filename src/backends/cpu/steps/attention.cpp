@@ -1,19 +1,14 @@
-// Paged attention. Each block of keys gives every query a partial result of its own, and a query's partials
-// are folded in order. So it changes no bit whether one task takes all the blocks or each task takes one.
+// Paged attention. A task is a run of queries, or one block of its keys where runs are too few.
 
 #include <fmt/core.h>
 
-#include <limits>
-
-#include "backends/cpu/steps/attend_block.hpp"
 #include "backends/cpu/steps/page_walker.hpp"
+#include "backends/cpu/steps/query_run.hpp"
 #include "backends/cpu/steps/row_transforms.hpp"
 
 namespace assay::cpu {
 namespace {
 
-// Queries (tokens x heads that share a KV head) that use a block of keys while it is in cache.
-constexpr int64_t kRunQueries = 48;
 // With fewer tasks than this for each thread, keys are split too, as far as their partials fit.
 constexpr int64_t kTasksPerThread = 8;
 constexpr int64_t kLeastSplitBytes = int64_t{4} << 20;
@@ -35,12 +30,7 @@ struct Job {
   const Frame& frame;
   const Run& run;
   int64_t head;
-  int64_t query_count;
-  Tiling tiling;
-  float* queries;
-  float* totals;
-  float* partials;  // Of one tile.
-  float* scores;
+  QueryRun queries;
 };
 
 class AttentionStep final : public Step {
@@ -53,7 +43,6 @@ class AttentionStep final : public Step {
         rows_(setting.graph.shape(node_)),
         kv_heads_(pages_.layout().layer.heads),
         group_(queries_.heads() / kv_heads_),
-        width_(pages_.layout().values.count * pages_.layout().values.width),
         runs_bytes_(round_up(rows_(setting.most) * static_cast<int64_t>(sizeof(Run)), kAlignment)),
         split_bytes_(room_for_split(setting)) {}
 
@@ -63,8 +52,7 @@ class AttentionStep final : public Step {
 
   Needs needs(const Setting& /*setting*/) const override {
     return {.shared_scratch_bytes = runs_bytes_ + split_bytes_,
-            .thread_scratch_bytes = (2 * max_queries() + kMaxTileRows) * partial_bytes() +
-                                    kMaxTileRows * kScoreStride * size_of(DType::f32)};
+            .thread_scratch_bytes = QueryRun::scratch_bytes(pages_.layout(), max_queries())};
   }
 
   void run(const Frame& frame) const override {
@@ -81,7 +69,7 @@ class AttentionStep final : public Step {
     }
 
     const auto saved_partials = [&](const Job& job, int64_t block) {
-      const int64_t index = job.head * partials + job.run.partials_before + block * job.query_count;
+      const int64_t index = job.head * partials + job.run.partials_before + block * job.queries.count();
       return reinterpret_cast<float*>(frame.shared_scratch + runs_bytes_ + index * partial_bytes());
     };
     frame.pool.run(blocks * kv_heads_, [&](int64_t index, int thread) {
@@ -89,16 +77,13 @@ class AttentionStep final : public Step {
       const Job job = make_job(frame, run, index / blocks, thread);
       const int64_t block = index % blocks - run.blocks_before;
       read_queries(job);
-      const BlockPages pages = find_pages(job, block);
-      for (int64_t tile = 0; tile < job.tiling.count(); ++tile) {
-        attend(job, block, pages, tile, partial(saved_partials(job, block), job.tiling.first_row(tile)).data);
-      }
+      job.queries.attend(run.first_block + block, find_pages(job, block), saved_partials(job, block));
     });
     frame.pool.run(jobs, [&](int64_t index, int thread) {
       const Job job = job_at(index, thread);
-      clear_totals(job);
+      job.queries.clear_totals();
       for (int64_t block = 0; block < job.run.blocks; ++block) {
-        fold(job, block, 0, job.query_count, saved_partials(job, block));
+        job.queries.fold(job.run.first_block + block, saved_partials(job, block));
       }
       write_result(job);
     });
@@ -113,11 +98,8 @@ class AttentionStep final : public Step {
     return std::min(wanted, rows_(setting.most) * queries_.heads() * query_bytes);
   }
 
-  int64_t max_queries() const { return std::max(kRunQueries, group_); }
-  int64_t partial_bytes() const { return Partial::floats(width_) * size_of(DType::f32); }
-  Partial partial(float* list, int64_t index) const {
-    return {list + index * Partial::floats(width_), width_};
-  }
+  int64_t max_queries() const { return std::max(QueryRun::kUsualQueries, group_); }
+  int64_t partial_bytes() const { return QueryRun::partial_bytes(pages_.layout()); }
   int64_t first_key(int64_t position) const {
     return op_.window == 0 ? 0 : std::max<int64_t>(position - op_.window + 1, 0);
   }
@@ -146,49 +128,23 @@ class AttentionStep final : public Step {
   }
 
   Job make_job(const Frame& frame, const Run& run, int64_t head, int thread) const {
-    float* const queries = frame.scratch(thread);
-    float* const totals = partial(queries, max_queries()).data;
-    float* const partials = partial(totals, max_queries()).data;
-    const int64_t count = run.rows * group_;
-    return {frame,
-            run,
-            head,
-            count,
-            Tiling(count, frame.target.matmul.tile_rows),
-            queries,
-            totals,
-            partials,
-            partial(partials, kMaxTileRows).data};
-  }
-
-  float* query_tile(const Job& job, int64_t tile) const {
-    return job.queries + job.tiling.first_row(tile) * Panels::padded(queries_.head_dim());
+    const Job job{frame, run, head,
+                  QueryRun(frame.target, pages_.layout(), run.rows * group_, frame.scratch(thread))};
+    for (int64_t query = 0; query < job.queries.count(); ++query) {
+      const int64_t position = run.first_position + query / group_;
+      job.queries.keys(query) = {first_key(position), position + 1};
+    }
+    return job;
   }
 
   void read_queries(const Job& job) const {
-    const int64_t head_dim = queries_.head_dim();
-    float* const head = job.partials;
-    for (int64_t tile = 0; tile < job.tiling.count(); ++tile) {
-      for (TileRow place{query_tile(job, tile), job.tiling.rows(tile), 0}; place.row < place.rows;
-           ++place.row) {
-        const int64_t query = job.tiling.first_row(tile) + place.row;
-        queries_.read(job.frame, job.run.first_row + query / group_, job.head * group_ + query % group_,
-                      head);
-        job.frame.target.rows.scale(head, op_.scale, head_dim, head);
-        place.write(head, head_dim);
-      }
-    }
+    job.queries.read_queries(op_.scale, [&](int64_t query, float* scratch) {
+      return queries_.read(job.frame, job.run.first_row + query / group_, job.head * group_ + query % group_,
+                           scratch);
+    });
   }
 
   // Blocks are counted from the run's first.
-  KeyRange keys_seen(const Job& job, int64_t block, int64_t query) const {
-    const int64_t position = job.run.first_position + query / group_;
-    const auto in_block = [start = (job.run.first_block + block) * kBlockKeys](int64_t key) {
-      return static_cast<int>(std::clamp<int64_t>(key - start, 0, kBlockKeys));
-    };
-    return {in_block(first_key(position)), in_block(position + 1)};
-  }
-
   BlockPages find_pages(const Job& job, int64_t block) const {
     BlockPages pages{};
     int64_t start = (job.run.first_block + block) * kBlockKeys;
@@ -202,47 +158,19 @@ class AttentionStep final : public Step {
     return pages;
   }
 
-  void attend(const Job& job, int64_t block, const BlockPages& pages, int64_t tile, float* partials) const {
-    std::array<KeyRange, kMaxTileRows> ranges;
-    const int count = job.tiling.rows(tile);
-    for (int i = 0; i < count; ++i) ranges[i] = keys_seen(job, block, job.tiling.first_row(tile) + i);
-    attend_block(job.frame.target, pages_.layout(),
-                 {query_tile(job, tile), std::span(ranges).first(count), pages, job.scores, partials});
-  }
-
-  void clear_totals(const Job& job) const {
-    std::fill_n(job.totals, job.query_count * Partial::floats(width_), 0.0F);
-    for (int64_t query = 0; query < job.query_count; ++query) {
-      partial(job.totals, query).max() = -std::numeric_limits<float>::infinity();
-    }
-  }
-
-  void fold(const Job& job, int64_t block, int64_t first_query, int64_t count, float* partials) const {
-    for (int64_t i = 0; i < count; ++i) {
-      if (keys_seen(job, block, first_query + i).empty()) continue;
-      job.frame.target.rows.fold(partial(job.totals, first_query + i), partial(partials, i));
-    }
-  }
-
   void write_result(const Job& job) const {
-    for (int64_t query = 0; query < job.query_count; ++query) {
+    for (int64_t query = 0; query < job.queries.count(); ++query) {
       const int64_t head =
           (job.run.first_row + query / group_) * queries_.heads() + job.head * group_ + query % group_;
-      const Partial total = partial(job.totals, query);
-      job.frame.target.rows.scale(total.data, 1 / total.sum(), queries_.head_dim(),
-                                  job.frame.floats(node_) + head * queries_.head_dim());
+      job.queries.write_result(query, job.frame.floats(node_) + head * queries_.head_dim());
     }
   }
 
   void attend_whole(const Job& job) const {
     read_queries(job);
-    clear_totals(job);
+    job.queries.clear_totals();
     for (int64_t block = 0; block < job.run.blocks; ++block) {
-      const BlockPages pages = find_pages(job, block);
-      for (int64_t tile = 0; tile < job.tiling.count(); ++tile) {
-        attend(job, block, pages, tile, job.partials);
-        fold(job, block, job.tiling.first_row(tile), job.tiling.rows(tile), job.partials);
-      }
+      job.queries.add_block(job.run.first_block + block, find_pages(job, block));
     }
     write_result(job);
   }
@@ -254,7 +182,6 @@ class AttentionStep final : public Step {
   RowCount rows_;
   int64_t kv_heads_;
   int64_t group_;
-  int64_t width_;  // Of a Partial.
   int64_t runs_bytes_;
   int64_t split_bytes_;
 };

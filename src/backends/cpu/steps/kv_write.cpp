@@ -19,7 +19,7 @@ class KvWriteStep final : public Step {
   }
 
   Needs needs(const Setting& /*setting*/) const override {
-    return {.thread_scratch_bytes = 2 * keys_.head_dim() * size_of(DType::f32)};
+    return {.thread_scratch_bytes = 2 * round_up(keys_.head_dim(), kQ8Block) * size_of(DType::f32)};
   }
 
   void run(const Frame& frame) const override {
@@ -38,27 +38,23 @@ class KvWriteStep final : public Step {
     const int64_t position = pages_.position(frame, row);
     std::byte* const page = pages_.head_in_page(frame, row, head, position);
     const float* value = frame.floats(values_) + (row * keys_.heads() + head) * head_dim;
-    keys_.read(frame, row, head, scratch);
-    if (pages_.layout().layer.dtype == DType::f32)
-      return scatter(scratch, value, position % kPageTokens, page);
-
-    auto* const halves = reinterpret_cast<uint16_t*>(scratch + head_dim);
-    frame.target.rows.narrow_to_f16(scratch, head_dim, halves);
-    frame.target.rows.narrow_to_f16(value, head_dim, halves + head_dim);
-    scatter(halves, halves + head_dim, position % kPageTokens, page);
-  }
-
-  template <typename Element>
-  void scatter(const Element* key, const Element* value, int64_t slot, std::byte* page) const {
+    const float* key = keys_.read(frame, row, head, scratch);
     const KvLayout& layout = pages_.layout();
-    const int64_t head_dim = layout.layer.head_dim;
-    const int64_t width = layout.keys.width;
-    auto* const column =
-        reinterpret_cast<Element*>(page + slot / width * layout.keys.panel_bytes) + slot % width;
-    for (int64_t i = 0; i < head_dim; ++i) column[i * width] = key[i];
-    auto* const row = reinterpret_cast<Element*>(page + layout.keys.bytes()) + slot * width;
-    for (int64_t i = 0; i < head_dim; i += width)
-      std::copy_n(value + i, std::min(width, head_dim - i), row + i * kPageTokens);
+    const RoundingKernels& kernels = frame.target.rounding;
+    const int64_t slot = position % kPageTokens;
+    if (layout.layer.dtype == DType::f32) return layout.store(key, value, slot, page);
+    if (layout.layer.dtype == DType::f16) {
+      auto* const halves = reinterpret_cast<uint16_t*>(scratch + head_dim);
+      kernels.narrow_to_f16(key, head_dim, halves);
+      kernels.narrow_to_f16(value, head_dim, halves + head_dim);
+      return layout.store(halves, halves + head_dim, slot, page);
+    }
+    auto* const key_blocks = reinterpret_cast<Q8Block*>(scratch + head_dim);
+    Q8Block* const value_blocks = key_blocks + divide_up(head_dim, kQ8Block);
+    kernels.encode_q8(key, head_dim, key_blocks, 1);
+    kernels.encode_q8(value, head_dim, value_blocks, 1);
+    layout.store(static_cast<const Q8Block*>(key_blocks), static_cast<const Q8Block*>(value_blocks), slot,
+                 page);
   }
 
   PageWalker pages_;

@@ -17,12 +17,11 @@ class LinearTasks {
     int64_t end_tile;
   };
 
-  // `cached_panels` is how many can stay in a core's cache.
-  LinearTasks(int64_t panels, int64_t cached_panels, int64_t tiles, int threads)
+  LinearTasks(int64_t panels, int64_t tiles, int64_t block_tiles, int threads)
       : panels_(panels),
         tiles_(tiles),
-        group_(group_size(cached_panels, tiles)),
-        blocks_(divide_up(tiles, kBlockTiles)),
+        group_(group_size(tiles)),
+        blocks_(divide_up(tiles, block_tiles)),
         shares_(blocks_ == 1 ? threads : 1),
         groups_(divide_up(panels, shares_ * group_) + (panels % (shares_ * group_) == 0 ? 0 : 1)) {}
 
@@ -50,14 +49,11 @@ class LinearTasks {
   }
 
  private:
-  // Enough to pay for fetching the panels, and few enough for threads to end together.
-  static constexpr int64_t kBlockTiles = 12;
-
   // One tile streams its panels from memory. More reuse them from cache, and the more there are, the less it
   // matters that a thread's first group was not prefetched.
-  static int64_t group_size(int64_t cached_panels, int64_t tiles) {
+  static int64_t group_size(int64_t tiles) {
     if (tiles == 1) return PackedWeight::kStreams;
-    const int64_t most = std::clamp<int64_t>(std::min(cached_panels, tiles), 1, PackedWeight::kStreams);
+    const int64_t most = std::min(tiles, PackedWeight::kStreams);
     return static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(most)));
   }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <optional>
+#include <utility>
 
 #include "backends/cpu/step.hpp"
 
@@ -45,15 +46,14 @@ class HeadReader {
   int64_t heads() const { return columns_ / head_dim_; }
   int64_t head_dim() const { return head_dim_; }
 
-  void read(const Frame& frame, int64_t row, int64_t head, float* out) const {
+  // Returns `out`, unless the head needs no change.
+  const float* read(const Frame& frame, int64_t row, int64_t head, float* out) const {
     const float* x = frame.floats(input_) + row * columns_ + head * head_dim_;
-    if (norm_) {
-      norm_->apply(frame, x, out);
-    } else {
-      std::copy_n(x, head_dim_, out);
-    }
-    if (table_)
-      frame.target.rows.rotate(out, out + pair_distance_, frame.floats(*table_) + row * 2 * pairs_, pairs_);
+    if (norm_) norm_->apply(frame, std::exchange(x, out), out);
+    if (!table_) return x;
+    if (x != out && 2 * pairs_ < head_dim_) std::copy_n(x, head_dim_, out);
+    frame.target.rows.rotate(x, pair_distance_, frame.floats(*table_) + row * 2 * pairs_, pairs_, out);
+    return out;
   }
 
  private:

@@ -1,162 +1,130 @@
-// The ops that no fusion took.
+// The ops that no fusion took and that compute row by row.
 
-#include <cstring>
-
+#include "backends/cpu/steps/row_step.hpp"
 #include "backends/cpu/steps/row_transforms.hpp"
-#include "base/error.hpp"
 #include "base/portable_math.hpp"
 
 namespace assay::cpu {
 namespace {
 
-// Runs `body(frame, row, out)` for each row of a node's result.
-template <typename Body>
-class RowStep final : public Step {
+constexpr int64_t kExpCost = 4;
+
+class Maker : public RowStepMaker {
  public:
-  RowStep(const Graph& graph, Value node, int64_t cost, Body body, Needs needs)
-      : name_(name_of(graph[node].op)),
-        node_(node),
-        rows_(graph.shape(node)),
-        columns_(graph.shape(node).columns()),
-        cost_(cost),
-        body_(std::move(body)),
-        needs_(std::move(needs)) {}
+  using RowStepMaker::RowStepMaker;
 
-  std::string kernel() const override { return std::string(name_); }
-  Needs needs(const Setting& /*setting*/) const override { return needs_; }
-
-  void run(const Frame& frame) const override {
-    frame.for_each(rows_(frame.extents), columns_ * cost_, [&](int64_t row, int /*thread*/) {
-      body_(frame, row, frame.floats(node_) + row * columns_);
-    });
-  }
-
- private:
-  std::string_view name_;
-  Value node_;
-  RowCount rows_;
-  int64_t columns_;
-  int64_t cost_;  // Of an element, where copying one costs 1.
-  Body body_;
-  Needs needs_;
-};
-
-class Maker {
- public:
-  Maker(Value value, const Setting& setting)
-      : setting_(setting),
-        graph_(setting.graph),
-        value_(value),
-        inputs_(graph_[value].inputs),
-        columns_(graph_.shape(value).columns()) {}
-
-  std::unique_ptr<Step> operator()(const op::Gather& /*op*/) const {
-    const Value table = inputs_[0];
-    const Shape& shape = graph_.shape(table);
-    const auto id_at = [ids = inputs_[1], symbol = shape.symbol, fixed = shape.symbol ? 0 : shape.sizes[0]](
-                           const Frame& frame, int64_t index) {
-      const int64_t id = frame.ints(ids)[index];
-      const int64_t count = symbol ? frame.extents[*symbol] : fixed;
-      if (id < 0 || id >= count) fail("gather: id {} is out of range for a table of {} rows", id, count);
-      return id;
-    };
-    // An embedding is read from its panels, so that a tied head needs no second copy.
-    if (graph_[table].is<op::Parameter>() && shape.rank() == 2) {
-      return by_row(
-          [=, packing = setting_.packing_of(table)](const Frame& frame, int64_t row, float* out) {
-            packing.unpack_row(frame.panels[table.id], id_at(frame, row), out);
-          },
-          4, {.packed = {table}});
-    }
-    // An entry of the table may be several rows of the result, and a fixed list of scalars is one row.
-    const int64_t entry = shape.elements({1, 1, 1}) / (shape.symbol ? 1 : shape.sizes[0]);
-    return by_row([=, columns = columns_](const Frame& frame, int64_t row, float* out) {
-      const int64_t piece = std::min(entry, columns);
-      for (int64_t done = 0; done < columns; done += piece) {
-        const int64_t at = row * columns + done;
-        std::memcpy(out + done, frame.floats(table) + id_at(frame, at / entry) * entry + at % entry,
-                    piece * sizeof(float));
-      }
-    });
-  }
-
-  std::unique_ptr<Step> operator()(const op::Add& /*op*/) const {
-    return combining({}, &Combination::residual);
-  }
+  std::unique_ptr<Step> operator()(const op::Add& /*op*/) const { return combining(&Combination::residual); }
   std::unique_ptr<Step> operator()(const op::Multiply& /*op*/) const {
-    return combining({}, &Combination::multiplier);
+    return combining(&Combination::multiplier);
   }
-  std::unique_ptr<Step> operator()(const op::Activate& op) const { return combining(op.kind, nullptr); }
+
+  std::unique_ptr<Step> operator()(const op::Activate& op) const {
+    const int64_t cost = op.kind == Activation::relu ? 1 : kExpCost;
+    return by_row({.cost = cost, .splits = true},
+                  [op, x = rows_of(0)](const Frame& frame, const RowPiece& piece) {
+                    frame.target.rows.combine({.value = {x.at(frame, piece)},
+                                               .activation = op.kind,
+                                               .out = piece.out,
+                                               .rows = 1,
+                                               .columns = piece.count});
+                  });
+  }
+
+  std::unique_ptr<Step> operator()(const op::Scale& op) const {
+    return by_row({.splits = true}, [op, x = rows_of(0)](const Frame& frame, const RowPiece& piece) {
+      frame.target.rows.scale(x.at(frame, piece), op.factor, piece.count, piece.out);
+    });
+  }
+
+  std::unique_ptr<Step> operator()(const op::SoftCap& op) const {
+    return by_row({.cost = kExpCost, .splits = true},
+                  [op, x = rows_of(0)](const Frame& frame, const RowPiece& piece) {
+                    frame.target.rows.soft_cap(x.at(frame, piece), op.cap, piece.count, piece.out);
+                  });
+  }
 
   std::unique_ptr<Step> operator()(const op::Round& op) const {
-    return by_row([op, x = inputs_[0], columns = columns_](const Frame& frame, int64_t row, float* out) {
-      frame.target.rows.round(op.to, frame.floats(x) + row * columns, columns, out);
+    return by_row({.splits = true}, [op, x = rows_of(0)](const Frame& frame, const RowPiece& piece) {
+      frame.target.rounding.round(op.to, x.at(frame, piece), piece.count, piece.out);
     });
+  }
+
+  std::unique_ptr<Step> operator()(const op::Mix& /*op*/) const {
+    const InputRows weights = rows_of(1);
+    return by_row({.cost = weights.columns(), .splits = true},
+                  [weights, x = rows_of(0)](const Frame& frame, const RowPiece& piece) {
+                    std::fill_n(piece.out, piece.count, 0.0F);
+                    for (int64_t slot = 0; slot < weights.columns(); ++slot) {
+                      frame.target.rows.add_scaled(
+                          x.row(frame, piece.row * weights.columns() + slot) + piece.column,
+                          weights.row(frame, piece.row)[slot], piece.count, piece.out);
+                    }
+                  });
   }
 
   std::unique_ptr<Step> operator()(const op::RmsNorm& /*op*/) const { return normalizing(); }
   std::unique_ptr<Step> operator()(const op::LayerNorm& /*op*/) const { return normalizing(); }
 
-  std::unique_ptr<Step> operator()(const op::RopeTable& op) const {
-    return by_row(
-        [op, positions = inputs_[0]](const Frame& frame, int64_t row, float* out) {
-          const auto position = static_cast<float>(frame.ints(positions)[row]);
-          const size_t pairs = op.frequencies.size();
-          for (size_t i = 0; i < pairs; ++i) {
-            const auto [sine, cosine] = portable::sincos(position * op.frequencies[i]);
-            out[i] = static_cast<float>(cosine * op.magnitude);
-            out[pairs + i] = static_cast<float>(sine * op.magnitude);
-          }
-        },
-        32);
-  }
-
-  std::unique_ptr<Step> operator()(const op::Rope& op) const {
-    const HeadReader reader(graph_, {.input = inputs_[0], .rope = value_}, op.head_dim);
-    return by_row([reader](const Frame& frame, int64_t row, float* out) {
-      for (int64_t head = 0; head < reader.heads(); ++head)
-        reader.read(frame, row, head, out + head * reader.head_dim());
+  std::unique_ptr<Step> operator()(const op::Softmax& /*op*/) const {
+    return by_row({.cost = kExpCost}, [x = rows_of(0)](const Frame& frame, const RowPiece& piece) {
+      frame.target.scores.softmax(x.at(frame, piece), piece.count, piece.out);
     });
   }
 
-  std::unique_ptr<Step> operator()(const auto& op) const {
-    fail("the cpu device has no kernel for {}", op.kName);
+  std::unique_ptr<Step> operator()(const op::RowSum& /*op*/) const {
+    const InputRows x = rows_of(0);
+    return by_row({.cost = divide_up(x.columns(), 2)}, [x](const Frame& frame, const RowPiece& piece) {
+      *piece.out = frame.target.rows.sum(x.row(frame, piece.row), x.columns());
+    });
   }
+
+  std::unique_ptr<Step> operator()(const op::RopeTable& op) const {
+    return by_row({.cost = 32}, [op, positions = input(0)](const Frame& frame, const RowPiece& piece) {
+      const auto position = static_cast<float>(frame.ints(positions)[piece.row]);
+      const size_t pairs = op.frequencies.size();
+      for (size_t i = 0; i < pairs; ++i) {
+        const auto [sine, cosine] = portable::sincos(position * op.frequencies[i]);
+        piece.out[i] = static_cast<float>(cosine * op.magnitude);
+        piece.out[pairs + i] = static_cast<float>(sine * op.magnitude);
+      }
+    });
+  }
+
+  std::unique_ptr<Step> operator()(const op::Rope& op) const {
+    const HeadReader reader(graph(), {.input = input(0), .rope = node()}, op.head_dim);
+    return by_row({}, [reader](const Frame& frame, const RowPiece& piece) {
+      for (int64_t head = 0; head < reader.heads(); ++head)
+        reader.read(frame, piece.row, head, piece.out + head * reader.head_dim());
+    });
+  }
+
+  std::unique_ptr<Step> operator()(const op::Attention& /*op*/) const {
+    return make_dense_attention_step(node(), setting());
+  }
+  std::unique_ptr<Step> operator()(const auto& /*op*/) const { return make_movement_step(node(), setting()); }
 
  private:
-  template <typename Body>
-  std::unique_ptr<Step> by_row(Body body, int64_t cost = 1, Needs needs = {}) const {
-    return std::make_unique<RowStep<Body>>(graph_, value_, cost, std::move(body), std::move(needs));
-  }
-
   // `second` is the term that takes the op's second input.
-  std::unique_ptr<Step> combining(std::optional<Activation> activation, Strided Combination::* second) const {
-    const int64_t second_stride = graph_.shape(inputs_.back()) == graph_.shape(value_) ? columns_ : 0;
-    return by_row([=, a = inputs_[0], b = inputs_.back(), columns = columns_](const Frame& frame, int64_t row,
-                                                                              float* out) {
-      Combination combination{.value = {frame.floats(a) + row * columns},
-                              .activation = activation,
-                              .out = out,
-                              .rows = 1,
-                              .columns = columns};
-      if (second != nullptr) combination.*second = {frame.floats(b) + row * second_stride};
+  std::unique_ptr<Step> combining(Strided Combination::* second) const {
+    const RowWork work{.splits = true,
+                       .needs = {.thread_scratch_bytes = RowWork::kPieceColumns * size_of(DType::f32)}};
+    const bool is_one_value = graph().shape(input(1)) == Shape{1};
+    return by_row(work, [=, a = rows_of(0), b = rows_of(1)](const Frame& frame, const RowPiece& piece) {
+      Combination combination{
+          .value = {a.at(frame, piece)}, .out = piece.out, .rows = 1, .columns = piece.count};
+      if (is_one_value) std::fill_n(piece.scratch, piece.count, *b.row(frame, 0));
+      combination.*second = {is_one_value ? piece.scratch : b.at(frame, piece)};
       frame.target.rows.combine(combination);
     });
   }
 
   std::unique_ptr<Step> normalizing() const {
-    return by_row([norm = Norm(graph_, value_), x = inputs_[0], columns = columns_](const Frame& frame,
-                                                                                    int64_t row, float* out) {
-      for (int64_t at = 0; at < columns; at += norm.width())
-        norm.apply(frame, frame.floats(x) + row * columns + at, out + at);
-    });
+    return by_row({.cost = 2},
+                  [norm = Norm(graph(), node()), x = rows_of(0)](const Frame& frame, const RowPiece& piece) {
+                    for (int64_t at = 0; at < piece.count; at += norm.width())
+                      norm.apply(frame, x.at(frame, piece) + at, piece.out + at);
+                  });
   }
-
-  const Setting& setting_;
-  const Graph& graph_;
-  Value value_;
-  const std::vector<Value>& inputs_;
-  int64_t columns_;
 };
 
 }  // namespace

@@ -4,5 +4,6 @@ assay_test(backends
     damaged_backend.cpp
     fused_bits_test.cpp
     program_test.cpp
+    pytorch_test.cpp
     reference_test.cpp
   LIBRARIES assay_conformance assay_cpu assay_reference assay_test_graphs)

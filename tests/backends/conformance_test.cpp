@@ -8,6 +8,8 @@
 #include "backends/cpu/cpu_backend.hpp"
 #include "backends/reference/reference_backend.hpp"
 #include "damaged_backend.hpp"
+#include "measure/conformance/choices.hpp"
+#include "measure/conformance/coded_weights.hpp"
 #include "support/expect.hpp"
 
 namespace assay::conformance {
@@ -24,14 +26,14 @@ void expect_conformance(Backend& backend) {
   }
 }
 
-enum class Bf16Rows { included, exempt };
+using Exemption = bool (*)(const Case&);
 
-void expect_same_bits(const std::vector<CpuOptions>& variants, Bf16Rows bf16_rows) {
+void expect_same_bits(const std::vector<CpuOptions>& variants, Exemption is_exempt = nullptr) {
   std::vector<std::unique_ptr<Backend>> backends;
   backends.reserve(variants.size());
   for (const CpuOptions& options : variants) backends.push_back(make_cpu_backend(options));
   for (const Case& test : all_cases()) {
-    if (bf16_rows == Bf16Rows::exempt && rounds_activations_to_bf16(test)) continue;
+    if (is_exempt != nullptr && is_exempt(test)) continue;
     const uint64_t expected = output_hash(test, *backends[0]);
     for (size_t i = 1; i < backends.size(); ++i) {
       const DeviceInfo info = backends[i]->info();
@@ -71,18 +73,36 @@ TEST_P(CpuTarget, Passes) { expect_conformance(*make_cpu_backend({.isa = GetPara
 TEST_P(CpuTarget, GivesTheSameBitsOnAnyNumberOfThreads) {
   std::vector<CpuOptions> variants;
   for (const int threads : {1, 2, 3, 7}) variants.push_back({.threads = threads, .isa = GetParam()});
-  expect_same_bits(variants, Bf16Rows::included);
+  expect_same_bits(variants);
 }
 
 TEST_P(CpuTarget, GivesTheSameBitsFusedOrNot) {
-  expect_same_bits({{.isa = GetParam()}, {.isa = GetParam(), .fusions = {}}}, Bf16Rows::exempt);
+  expect_same_bits({{.isa = GetParam()}, {.isa = GetParam(), .fusions = {}}}, [](const Case& test) {
+    return rounds_activations_to_bf16(test) || multiplies_codes(test);
+  });
+}
+
+TEST_P(CpuTarget, MultipliesQuantizedWeightsAsTheirF32ValuesUnlessBothSidesAreIntegers) {
+  const auto coded = make_cpu_backend({.isa = GetParam()});
+  const auto decoded =
+      test::make_damaged_backend(make_cpu_backend({.isa = GetParam()}), {.op = [](Op& op) {
+                                   auto* parameter = std::get_if<op::Parameter>(&op);
+                                   if (parameter == nullptr || parameter->tensor->encoding() == nullptr)
+                                     return;
+                                   parameter->tensor = tensor_of(DType::f32, parameter->tensor->shape(),
+                                                                 parameter->tensor->read_floats());
+                                 }});
+  for (const Case& test : all_cases()) {
+    if (test.name.find("quantized") == std::string::npos || multiplies_codes(test)) continue;
+    EXPECT_EQ(output_hash(test, *coded), output_hash(test, *decoded)) << test.name;
+  }
 }
 
 TEST(Conformance, AllCpuTargetsGiveTheSameBits) {
   std::vector<CpuOptions> variants;
   for (const std::string& isa : cpu_targets()) variants.push_back({.isa = isa});
   if (variants.size() < 2) GTEST_SKIP() << "this processor has one target";
-  expect_same_bits(variants, Bf16Rows::exempt);
+  expect_same_bits(variants, rounds_activations_to_bf16);
 }
 
 Case find_case(std::string_view name) {
@@ -99,9 +119,14 @@ Result check_damaged(const Case& test, const test::Damage& damage) {
 
 // So no case is toothless, however loose its worst-case bound.
 TEST(Conformance, EveryCaseCatchesAnErrorOfOnePartInAThousand) {
-  const test::Damage damage{.output = [](std::vector<float>& elements) {
-    for (float& element : elements) element *= 1.001F;
-  }};
+  const test::Damage damage{.output =
+                                [](std::vector<float>& elements) {
+                                  for (float& element : elements) element *= 1.001F;
+                                },
+                            .integers =
+                                [](std::vector<int32_t>& elements) {
+                                  for (int32_t& element : elements) element ^= 1;
+                                }};
   const auto damaged = test::make_damaged_backend(make_cpu_backend(), damage);
   for (const Case& test : all_cases())
     EXPECT_FALSE(check(test, *damaged, *make_reference_backend()).passed()) << test.name;
@@ -154,6 +179,57 @@ TEST(Conformance, CatchesSubtlyWrongOps) {
   EXPECT_TRUE(fails("rms_norm/size_0.001", [](Op& op) {
     if (auto* norm = std::get_if<op::RmsNorm>(&op)) norm->eps *= 1.01F;
   }));
+  EXPECT_TRUE(fails("attention/q8/norm_and_rope", [](Op& op) {
+    if (auto* write = std::get_if<op::KvWrite>(&op)) write->layer.dtype = DType::f16;
+  }));
+  EXPECT_TRUE(fails("quantized/mixed/q8_rows", [](Op& op) {
+    if (auto* round = std::get_if<op::Round>(&op)) round->to = DType::f16;
+  }));
+  EXPECT_TRUE(fails("dense_attention/causal/long", [](Op& op) {
+    if (auto* attention = std::get_if<op::Attention>(&op)) attention->scale *= 1.001F;
+  }));
+  EXPECT_TRUE(fails("soft_cap/30", [](Op& op) {
+    if (auto* cap = std::get_if<op::SoftCap>(&op)) cap->cap *= 1.00001F;
+  }));
+}
+
+// The integer kernels' bound is the loosest, and these weights are read by nothing but a matmul.
+TEST(Conformance, CatchesOneCodeThatIsOffByOne) {
+  const test::Damage damage{.op = [](Op& op) {
+    auto* weight = std::get_if<op::Parameter>(&op);
+    if (weight == nullptr) return;
+    weight->tensor = edited(weight->tensor, [](int64_t index, CodedRows& row) {
+      if (index == 32) row.codes.back() ^= 1;
+    });
+  }};
+  int cases = 0;
+  for (const Case& test : all_cases()) {
+    if (!test.name.ends_with("q8_rows/tile_heights") || !multiplies_codes(test)) continue;
+    EXPECT_FALSE(check_damaged(test, damage).passed()) << test.name;
+    ++cases;
+  }
+  EXPECT_GE(cases, 20);
+}
+
+TEST(Conformance, CatchesATieThatGoesToTheHigherColumn) {
+  const Result result =
+      check_damaged(find_case("top_k/minus_infinity"), {.integers = [](std::vector<int32_t>& columns) {
+                      if (columns.size() == size_t{21} * 40) columns.back() = 40;
+                    }});
+  EXPECT_FALSE(result.passed());
+  EXPECT_THAT(result.detail, HasSubstr("row 20 of 21"));
+}
+
+TEST(Conformance, AllowsEitherSideOfANearTieAndNothingElse) {
+  using Columns = std::vector<double>;
+  const std::vector<Estimate> row = {{1, 0.1}, {5, 0.1}, {2, 0.1}, {2.1, 0.1}};
+  EXPECT_TRUE(must_be_top_k(row, Columns{1}));
+  for (const Columns& columns : {Columns{1, 2}, {1, 3}, {1, 2, 3, 0}}) {
+    EXPECT_TRUE(may_be_top_k(row, columns));
+    EXPECT_FALSE(must_be_top_k(row, columns));
+  }
+  for (const Columns& columns : {Columns{3}, {3, 1}, {1, 0}, {1, 1}, {1, 4}, {-1}})
+    EXPECT_FALSE(may_be_top_k(row, columns));
 }
 
 TEST(Conformance, CasesHaveDistinctNamesAndReachEveryOpAndFusion) {
@@ -182,11 +258,14 @@ TEST(Conformance, CasesHaveDistinctNamesAndReachEveryOpAndFusion) {
       note(first.projection.bias && first.activation && first.multiplier && first.multiplier->bias &&
                first.residual,
            "whole epilogue");
+      note(linear->experts && first.multiplier, "gated experts");
+      note(first.top_k.has_value(), "top k");
     }
   }
   EXPECT_EQ(ops.size(), std::variant_size_v<Op>);
   EXPECT_THAT(fusions,
               testing::UnorderedElementsAre("keys", "queries", "shared input", "whole epilogue",
+                                            "gated experts", "top k", "rms_norm to q8", "layer_norm to q8",
                                             "rms_norm to f32", "rms_norm to f16", "rms_norm to bf16",
                                             "layer_norm to f32", "layer_norm to f16", "layer_norm to bf16"));
 }

@@ -13,7 +13,6 @@ class DamagedProgram final : public Program {
   void write(Value input, std::span<const int32_t> elements) override { sound_->write(input, elements); }
   void write(Value input, std::span<const float> elements) override { sound_->write(input, elements); }
   void load(Value parameter, const TensorSource& tensor) override { sound_->load(parameter, tensor); }
-  std::span<const int32_t> read_integers(Value output) override { return sound_->read_integers(output); }
   void run(const Extents& extents, Observer* observer) override { sound_->run(extents, observer); }
 
   std::span<const float> read(Value output) override {
@@ -21,6 +20,13 @@ class DamagedProgram final : public Program {
     output_.assign(elements.begin(), elements.end());
     damage_.output(output_);
     return output_;
+  }
+
+  std::span<const int32_t> read_integers(Value output) override {
+    const std::span<const int32_t> elements = sound_->read_integers(output);
+    integers_.assign(elements.begin(), elements.end());
+    damage_.integers(integers_);
+    return integers_;
   }
 
   void copy_page(int group, int32_t from, int32_t to) override {
@@ -31,6 +37,7 @@ class DamagedProgram final : public Program {
   std::unique_ptr<Program> sound_;
   Damage damage_;
   std::vector<float> output_;
+  std::vector<int32_t> integers_;
 };
 
 class DamagedBackend final : public Backend {

@@ -11,6 +11,7 @@ namespace assay::test {
 struct Damage {
   std::function<void(Op&)> op = [](Op&) {};  // Applied to each node before compiling.
   std::function<void(std::vector<float>&)> output = [](std::vector<float>&) {};
+  std::function<void(std::vector<int32_t>&)> integers = [](std::vector<int32_t>&) {};
   bool skips_page_copies = false;
 };
 

@@ -3,6 +3,8 @@
 
 #include "backends/cpu/cpu_backend.hpp"
 #include "backends/reference/reference_backend.hpp"
+#include "base/coded_tensor.hpp"
+#include "base/known_encodings.hpp"
 #include "sketch.hpp"
 #include "support/expect.hpp"
 
@@ -13,6 +15,10 @@ using test::refuses;
 using testing::ElementsAre;
 using Floats = std::vector<float>;
 using Integers = std::vector<int32_t>;
+
+Tensor coded(std::string_view block, std::vector<int64_t> shape, uint64_t seed = 0) {
+  return random_coded_tensor(*encodings::gguf_block(block), std::move(shape), seed, 1);
+}
 
 // What backend.hpp and ops.hpp promise of every back end.
 class Contract : public testing::TestWithParam<std::string> {
@@ -83,6 +89,118 @@ TEST_P(Contract, AnIdOutsideItsTableIsAnError) {
   program->write(ids, Integers{0, 9, 0});
   program->write(rows, Integers{5});
   EXPECT_TRUE(refuses([&] { program->run({.tokens = 3, .outputs = 1}); }, {"5", "3"}));
+}
+
+TEST_P(Contract, AnIdOutOfRangeIsAnErrorThatLeavesTheProgramUsable) {
+  const Value x = g.rows(32);
+  const Shape pairs(Symbol::tokens, {2});
+  const Value fetched = g.integers();
+  const Value gathered = g.integers();
+  const Value experts = g.integers(pairs);
+  const Value coded_experts = g.integers(pairs);
+  const Value columns = g.integers(pairs);
+  g.mark_output(g.fetch_rows("table", coded("q4_0", {32, 64}), fetched));
+  g.mark_output(g.gather(g.parameter("coded", coded("q4_0", {32, 64})), gathered));
+  g.mark_output(g.expert_matmul(x, g.weight({32, 3, 32}), experts));
+  g.mark_output(g.expert_matmul(g.round(x, DType::q8), g.parameter("stack", coded("q4_0", {32, 3, 32})),
+                                coded_experts));
+  const Value picked = g.output(g.pick(x, columns));
+  const auto program = backend->compile(g, {{.tokens = 2}});
+  program->write(x, Floats(64, 7));
+  for (const Value ids : {fetched, gathered, experts, coded_experts, columns}) {
+    for (const int32_t id : {32, -1, std::numeric_limits<int32_t>::max()}) {
+      program->write(ids, Integers{0, id});
+      EXPECT_TRUE(
+          refuses([&] { program->run({.tokens = 2}); }, {fmt::format("{} is out of range", id), "32"}));
+      EXPECT_TRUE(refuses([&] { program->read(picked); }, {"finished run"}));
+    }
+    program->write(ids, Integers{0, 31});
+    program->run({.tokens = 2});
+    EXPECT_THAT(program->read(picked), ElementsAre(7, 7, 7, 7));
+  }
+}
+
+TEST_P(Contract, AnOutputIsReadOnlyAsItsOwnType) {
+  const Value x = g.rows(3);
+  const Value doubled = g.output(g.add(x, x));
+  const Value best = g.output(g.top_k(doubled, 2));
+  const auto program = backend->compile(g, {{.tokens = 3}});
+  EXPECT_TRUE(refuses([&] { program->read_integers(best); }, {"finished run"}));
+  program->write(x, Floats{1, 3, 2, 5, 4, 5});
+  program->run({.tokens = 2});
+  EXPECT_THAT(program->read_integers(best), ElementsAre(1, 2, 0, 2));
+  EXPECT_TRUE(refuses([&] { program->read(best); }, {"is i32", "read as f32"}));
+  EXPECT_TRUE(refuses([&] { program->read_integers(doubled); }, {"is f32", "read as i32"}));
+  program->run({});
+  EXPECT_TRUE(program->read_integers(best).empty());
+}
+
+// Parameters in every role, made from `seed`.
+struct Loadable {
+  explicit Loadable(uint64_t seed) {
+    const auto given = [&](Tensor tensor) {
+      const Value value = graph.parameter(std::to_string(graph.size()), tensor);
+      parameters.emplace_back(value, std::move(tensor));
+      return value;
+    };
+    const auto plain = [&](std::vector<int64_t> shape) {
+      return given(random_tensor(DType::bf16, std::move(shape), {seed}));
+    };
+    const Value ids = graph.top_k(x, 2);
+    const Value row = graph.gather(plain({32, 32}), graph.integers());
+    const Value normed = graph.round(graph.rms_norm(graph.add(x, row), plain({32}), 1e-5F), DType::q8);
+    const Value gate = graph.activate(graph.matmul(normed, plain({40, 32})), Activation::silu);
+    graph.mark_output(graph.multiply(gate, graph.matmul(normed, given(coded("q5_1", {40, 32}, seed)))));
+    const Value tied = given(coded("q4_0", {35, 32}, seed));
+    const Value logits = graph.matmul(graph.gather(tied, graph.integers()), tied);
+    graph.mark_output(graph.add(logits, plain({35})));
+    graph.mark_output(graph.expert_matmul(x, plain({32, 5, 32}), ids));
+    graph.mark_output(graph.expert_matmul(x, given(coded("q8_0", {32, 5, 32}, seed)), ids));
+  }
+
+  Floats run(Program& program) const {
+    program.write(x, random_tensor(DType::f32, {3, 32}, {})->read_floats());
+    program.run({.tokens = 3});
+    Floats all;
+    for (const Value output : graph.outputs())
+      all.insert(all.end(), program.read(output).begin(), program.read(output).end());
+    return all;
+  }
+
+  test::Sketch graph;
+  Value x = graph.rows(32);
+  std::vector<std::pair<Value, Tensor>> parameters;
+};
+
+TEST_P(Contract, LoadedParametersGiveWhatCompiledOnesDo) {
+  const Loadable first(1);
+  const Loadable second(2);
+  const auto program = backend->compile(first.graph, {{.tokens = 3}});
+  Floats last = first.run(*program);
+  for (const auto& [parameter, tensor] : second.parameters) {
+    program->load(parameter, *tensor);
+    const Floats now = first.run(*program);
+    EXPECT_NE(now, last) << "parameter " << parameter.id;
+    last = now;
+  }
+  EXPECT_EQ(last, second.run(*backend->compile(second.graph, {{.tokens = 3}})));
+}
+
+TEST_P(Contract, OnlyATensorOfAParametersShapeAndFormatIsLoaded) {
+  const Value x = g.rows(32);
+  const Tensor tensor = coded("q4_0", {3, 32});
+  const Value weight = g.parameter("head", tensor);
+  const Value unused = g.parameter("unused", tensor);
+  g.mark_output(g.matmul(x, weight));
+  const auto program = backend->compile(g, {{.tokens = 1}});
+  for (const Value value : {x, Value{}, Value{99}})
+    EXPECT_TRUE(refuses([&] { program->load(value, *tensor); }, {"not a parameter"}));
+  EXPECT_TRUE(
+      refuses([&] { program->load(weight, *coded("q4_0", {4, 32})); }, {"head", "[3, 32]", "[4, 32]"}));
+  EXPECT_TRUE(refuses([&] { program->load(weight, *coded("q4_1", {3, 32})); }, {"head", "q4_0", "q4_1"}));
+  EXPECT_TRUE(
+      refuses([&] { program->load(weight, *random_tensor(DType::f32, {3, 32}, {})); }, {"q4_0", "f32"}));
+  EXPECT_NO_THROW(program->load(unused, *tensor));
 }
 
 // Keys are zero, so a query gives the mean of the values that it sees.
@@ -212,6 +330,17 @@ TEST_P(Contract, ATiedTableIsReadAndHeldOnceAndAnUnusedWeightNever) {
   const auto program = backend->compile(g, {{.tokens = 10}});
   EXPECT_EQ(tied->elements_read, 512 * 256);
   EXPECT_EQ(unused->elements_read, 0);
+}
+
+TEST_P(Contract, AFetchedTableIsNeverHeldAndOnlyItsChosenRowsAreRead) {
+  const auto table = std::make_shared<CountedTensor>();
+  const Value ids = g.integers();
+  g.mark_output(g.fetch_rows("table", table, ids));
+  EXPECT_EQ(backend->footprint(g, {.tokens = 2}).weight_bytes, 0);
+  const auto program = backend->compile(g, {{.tokens = 2}});
+  program->write(ids, Integers{511, 7});
+  program->run({.tokens = 2});
+  EXPECT_EQ(table->elements_read, 2 * 256);
 }
 
 TEST_P(Contract, APageCostsAllTheLayersOfItsGroup) {

@@ -88,6 +88,31 @@ TEST_F(Reference, AttendsWithinTheWindowToTheHeadOfItsGroup) {
               is_near({4, 4, 10, 10, 7, 6, 15, 15, 2, 4, 30, 30}));
 }
 
+TEST_F(Reference, RoundsAQ8CacheHeadByHead) {
+  const Paging at{given_integers({1}, {0}), given_integers({1}, {0}), given_integers({1, 1}, {0})};
+  const Value x = given({1, 4}, {508, 3, 63.5F, 3});
+  const Value cache = g.kv_write(x, x, at, {.heads = 2, .head_dim = 2, .dtype = DType::q8});
+  EXPECT_THAT(result(g.paged_attention(x, cache, at, {1})), ElementsAre(508, 4, 63.5F, 3));
+}
+
+TEST_F(Reference, RanksNanFirstAndGivesTiesToTheLowerColumn) {
+  const Value order = g.top_k(given({1, 7}, {-0.0F, -NAN, 0, INFINITY, -INFINITY, NAN, -0.0F}), 7);
+  EXPECT_THAT(result(g.pick(given({7}, {0, 1, 2, 3, 4, 5, 6}), order)), ElementsAre(1, 5, 3, 0, 2, 6, 4));
+}
+
+TEST_F(Reference, GivesNoWeightToMinusInfinityOrToAMaskedKey) {
+  EXPECT_THAT(result(g.softmax(given({3}, {1000, -INFINITY, 1000}))), ElementsAre(0.5F, 0, 0.5F));
+  const Value x = given({2, 1}, {NAN, 3});
+  EXPECT_THAT(result(g.attention(given({2, 1}, {1, 1}), x, x, given_integers({2}, {0, 1}), {1, 1, true})),
+              ElementsAre(0, 3));
+}
+
+TEST_F(Reference, FetchesRowsOfAnyType) {
+  const Tensor table = tensor_of(DType::bf16, {3, 2}, Floats{1, 2, 3, 4, 5, 6});
+  EXPECT_THAT(result(g.fetch_rows("table", table, given_integers({3}, {2, 0, 2}))),
+              ElementsAre(5, 6, 1, 2, 5, 6));
+}
+
 TEST_F(Reference, ShowsAReadOfAnUnwrittenSlotAsNan) {
   const Paging at{given_integers({3}, {0, 1, 2}), given_integers({3}, {0, 1, 2}),
                   given_integers({3, 2}, {0, 0, 1, 0, 2, 3})};

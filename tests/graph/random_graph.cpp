@@ -6,6 +6,8 @@
 #include <numeric>
 #include <string>
 
+#include "base/coded_tensor.hpp"
+#include "base/known_encodings.hpp"
 #include "base/random.hpp"
 
 namespace assay::test {
@@ -14,6 +16,7 @@ namespace {
 constexpr int kHeadDim = 6;
 constexpr std::array<int64_t, 3> kWidths = {kHeadDim, 3 * kHeadDim, 6 * kHeadDim};
 constexpr float kEps = 1e-5F;
+constexpr std::array kCacheTypes = {DType::f16, DType::f32, DType::q8};
 
 }  // namespace
 
@@ -68,11 +71,17 @@ Value RandomGraph::pick(int64_t width) {
   return oldest;
 }
 
+// FP8 suits any width, and is never multiplied as integers, which would make fusion change bits.
+Tensor RandomGraph::tensor(std::vector<int64_t> shape) {
+  const uint64_t seed = random_bits(seed_, draws_);
+  if (shape.size() > 1 && draw(4) == 0) {
+    return random_coded_tensor(encodings::fp8(Encoding::kWholeRow, DType::f32), std::move(shape), seed, 0.5F);
+  }
+  return random_tensor(static_cast<DType>(draw(3)), std::move(shape), {.seed = seed, .radius = 0.5F});
+}
+
 Value RandomGraph::parameter(std::vector<int64_t> shape) {
-  const auto dtype = static_cast<DType>(draw(3));
-  const Uniform distribution{.seed = random_bits(seed_, draws_), .radius = 0.5F};
-  return graph.parameter("p" + std::to_string(graph.size()),
-                         random_tensor(dtype, std::move(shape), distribution));
+  return graph.parameter("p" + std::to_string(graph.size()), tensor(std::move(shape)));
 }
 
 Value RandomGraph::vector_of(int64_t width) {
@@ -83,6 +92,7 @@ Value RandomGraph::vector_of(int64_t width) {
 Value RandomGraph::project(Value x, int64_t width) {
   Value weight = parameter({width, graph.shape(x).columns()});
   if (draw(10) == 0) weight = graph.multiply(weight, weight);
+  if (draw(20) == 0) weight = graph.transpose(graph.transpose(weight));
   const Value product = keep(graph.matmul(x, weight));
   return draw(3) == 0 ? keep(graph.add(product, vector_of(width))) : product;
 }
@@ -103,10 +113,52 @@ Value RandomGraph::attend() {
   const Value values = pick(width);
   const KvLayer layer{.heads = static_cast<int>(width / kHeadDim),
                       .head_dim = kHeadDim,
-                      .dtype = draw(2) == 0 ? DType::f16 : DType::f32};
+                      .dtype = kCacheTypes[draw(kCacheTypes.size())]};
   const Value cache = graph.kv_write(keys, values, paging_, layer);
   const Value queries = norm_and_turn(pick(kWidths[1 + draw(2)]));
   return graph.paged_attention(queries, cache, paging_, {.scale = 0.4F, .window = static_cast<int>(draw(4))});
+}
+
+// The ids count from zero, so as a mask they hide the first key.
+Value RandomGraph::attend_densely(Value x) {
+  const Value keys = pick(kHeadDim);
+  const Value values = pick(kHeadDim);
+  const std::optional<Value> mask = draw(2) == 0 ? std::optional(ids_) : std::nullopt;
+  return graph.attention(x, keys, values, mask, {kHeadDim, 0.4F, draw(2) == 0});
+}
+
+Value RandomGraph::mix_experts(Value x, int64_t width) {
+  constexpr int64_t kExperts = kWidths[0];
+  const Value scores = project(pick(), kExperts);
+  const Value ids = graph.top_k(scores, 1 + static_cast<int>(draw(3)));
+  const auto experts = [&](Value rows) {
+    return graph.expert_matmul(rows, parameter({kExperts, width, graph.shape(rows).columns()}), ids);
+  };
+  Value y = experts(x);
+  if (draw(3) == 0) y = graph.add(y, vector_of(width));
+  if (draw(2) == 0) y = graph.activate(y, Activation::silu);
+  if (draw(2) == 0) y = combine(op::Multiply{}, y, experts(x));
+  if (draw(2) == 0) y = experts(graph.round(y, draw(2) == 0 ? DType::q8 : DType::f32));
+  return graph.mix(y, graph.pick(draw(2) == 0 ? scores : vector_of(kExperts), ids));
+}
+
+Value RandomGraph::map(Value x) {
+  const int64_t kind = draw(5);
+  if (kind == 0) return graph.scale(x, -1.7F);
+  if (kind == 1) return graph.soft_cap(x, 0.8F);
+  if (kind == 2) return graph.softmax(x);
+  return kind == 3 ? graph.add(x, vector_of(1)) : graph.multiply(x, vector_of(1));
+}
+
+Value RandomGraph::move_columns(Value x) {
+  const int64_t width = graph.shape(x).columns();
+  if (draw(2) == 0) {
+    const Value rest = graph.slice(x, draw(2), width - 1);
+    return graph.concat(rest, graph.row_sum(pick()));
+  }
+  std::vector<int32_t> columns(width);
+  for (int32_t& column : columns) column = static_cast<int32_t>(draw(width));
+  return graph.reorder(x, std::move(columns));
 }
 
 Value RandomGraph::make_move() {
@@ -121,6 +173,11 @@ Value RandomGraph::make_move() {
     rms_norm,
     layer_norm,
     gather,
+    fetch,
+    mapping,
+    movement,
+    experts,
+    dense_attention,
     attention,
     count
   };
@@ -146,7 +203,7 @@ Value RandomGraph::make_move() {
     case activate:
       return graph.activate(x, activation);
     case round:
-      return graph.round(x, DType::f16);
+      return graph.round(x, draw(2) == 0 ? DType::f16 : DType::q8);
     case rms_norm:
       return graph.rms_norm(x, vector_of(draw(4) == 0 ? kHeadDim : width), kEps);
     case layer_norm: {
@@ -155,6 +212,16 @@ Value RandomGraph::make_move() {
     }
     case gather:
       return graph.add(x, graph.gather(parameter({kMostTokens, width}), ids_));
+    case fetch:
+      return graph.add(x, graph.fetch_rows("table", tensor({kMostTokens, width}), ids_));
+    case mapping:
+      return map(x);
+    case movement:
+      return move_columns(x);
+    case experts:
+      return mix_experts(x, new_width);
+    case dense_attention:
+      return attend_densely(x);
     default:
       return attend();
   }

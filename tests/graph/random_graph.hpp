@@ -28,12 +28,17 @@ class RandomGraph {
   Value keep(Value value);
   Value pick();
   Value pick(int64_t width);
+  Tensor tensor(std::vector<int64_t> shape);
   Value parameter(std::vector<int64_t> shape);
   Value vector_of(int64_t width);
   Value project(Value x, int64_t width);
   Value combine(const Op& op, Value a, Value b);
   Value norm_and_turn(Value x);
   Value attend();
+  Value attend_densely(Value x);
+  Value mix_experts(Value x, int64_t width);
+  Value map(Value x);
+  Value move_columns(Value x);
   Value make_move();
 
   uint64_t seed_;

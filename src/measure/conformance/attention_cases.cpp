@@ -1,6 +1,5 @@
 #include <algorithm>
 #include <cmath>
-#include <limits>
 
 #include "base/error.hpp"
 #include "graph/select_rows.hpp"
@@ -78,8 +77,6 @@ Case long_contexts(std::string name, LayerSpec spec) {
 
 // Fills rows [first, end) of the keys and values with NaNs and infinities.
 void spoil(Step& step, const KeysAndValues& inputs, int64_t first, int64_t end) {
-  constexpr float kInfinity = std::numeric_limits<float>::infinity();
-  constexpr std::array kPoisons = {std::numeric_limits<float>::quiet_NaN(), kInfinity, -kInfinity};
   for (const Value input : {inputs.keys, inputs.values}) {
     std::vector<float>& elements = step.floats[input];
     const int64_t width = std::ssize(elements) / step.extents.tokens;
@@ -113,12 +110,13 @@ Case poison_in_the_batch(std::string name, LayerSpec spec) {
           }};
 }
 
-// Two layers in one group and a third in another: a copy covers the layers of its group, and no others.
+// Three layers in one group and a fourth in another: a copy covers the layers of its group, and no others.
 void forked_sequences(Script& s) {
   PagedBatches batches(s, 3, 100, {0, 20});
   add_layer(s, batches, {});
   add_layer(s, batches, {.kv = {.group = 1, .heads = 1, .head_dim = 16}, .window = 20});
   add_layer(s, batches, {.kv = {.heads = 3, .head_dim = 10, .dtype = DType::f32}});
+  add_layer(s, batches, {.kv = {.heads = 1, .head_dim = 40, .dtype = DType::q8}});
   batches.run(stretch(0, 0, 75), {{0, 74}});
   batches.fork(0, 1, 69);
   batches.run(stretch(1, 69, 80) + stretch(0, 75, 77));
@@ -171,7 +169,8 @@ void add_head_cases(std::vector<Case>& cases, DType dtype) {
                             {80, 2, 4},
                             {96, 5, 1},
                             {128, 2, 2},
-                            {256, 1, 8}}) {
+                            {256, 1, 8},
+                            {512, 1, 2}}) {
     cases.push_back(
         short_contexts(fmt::format("attention/{}/{}x{}_heads_of_{}", name_of(dtype), heads.kv_heads,
                                    heads.queries_per_kv_head, heads.head_dim),
@@ -218,7 +217,7 @@ void add_head_prologue_cases(std::vector<Case>& cases, DType dtype) {
 }  // namespace
 
 void add_attention_cases(std::vector<Case>& cases) {
-  for (const DType dtype : {DType::f16, DType::f32}) {
+  for (const DType dtype : {DType::f16, DType::f32, DType::q8}) {
     add_head_cases(cases, dtype);
     add_mask_cases(cases, dtype);
     add_head_prologue_cases(cases, dtype);

@@ -1,21 +1,21 @@
 #include "measure/conformance/conformance.hpp"
 
+#include <algorithm>
 #include <bit>
 #include <cmath>
-#include <limits>
 
 #include "base/error.hpp"
 #include "base/random.hpp"
 #include "measure/conformance/cases.hpp"
+#include "measure/conformance/choices.hpp"
+#include "measure/conformance/coded_weights.hpp"
 #include "measure/conformance/error_bounds.hpp"
 
 namespace assay::conformance {
 namespace {
 
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
-
-// Every output of the first step, then of the next.
-using Outputs = std::vector<std::vector<float>>;
+// Every output of the first step, then of the next. A double holds any f32 or i32.
+using Outputs = std::vector<std::vector<double>>;
 
 Script script_of(const Case& test, int page_tokens) {
   Script script(page_tokens);
@@ -30,6 +30,12 @@ void perform(const Step& step, Program& program, Observer* observer = nullptr) {
   program.run(step.extents, observer);
 }
 
+std::vector<double> read_any(Program& program, Value output) {
+  const auto widened = [](auto elements) { return std::vector<double>(elements.begin(), elements.end()); };
+  return program.graph()[output].type.dtype == DType::i32 ? widened(program.read_integers(output))
+                                                          : widened(program.read(output));
+}
+
 Outputs outputs_of(const Case& test, Backend& backend) {
   const Script script = script_of(test, backend.page_tokens());
   const std::unique_ptr<Program> program = backend.compile(script.graph, script.capacity);
@@ -37,29 +43,28 @@ Outputs outputs_of(const Case& test, Backend& backend) {
   for (const Step& step : script.steps) {
     perform(step, *program);
     for (const Value output : script.graph.outputs()) {
-      const std::span<const float> elements = program->read(output);
+      const std::vector<double>& elements = outputs.emplace_back(read_any(*program, output));
       const Shape& shape = script.graph.shape(output);
       if (std::ssize(elements) != shape.elements(step.extents)) {
         fail("an output of shape {} has {} elements instead of {}", to_string(shape), elements.size(),
              shape.elements(step.extents));
       }
-      outputs.emplace_back(elements.begin(), elements.end());
     }
   }
   return outputs;
 }
 
 uint64_t hash_of(const Outputs& outputs) {
-  constexpr uint32_t kAnyNan = 0x7FC00000;
+  constexpr uint64_t kAnyNan = ~uint64_t{0};
   uint64_t hash = 0;
-  for (const std::vector<float>& elements : outputs) {
-    for (const float x : elements)
-      hash = random_bits(hash, std::isnan(x) ? kAnyNan : std::bit_cast<uint32_t>(x));
+  for (const std::vector<double>& elements : outputs) {
+    for (const double x : elements)
+      hash = random_bits(hash, std::isnan(x) ? kAnyNan : std::bit_cast<uint64_t>(x));
   }
   return hash;
 }
 
-double error_over_tolerance(float actual, const Estimate& expected) {
+double error_over_tolerance(double actual, const Estimate& expected) {
   // Whether spoiled arithmetic ends in a NaN or an infinity depends on its order.
   if (std::isnan(expected.value)) return std::isfinite(actual) ? kInfinity : 0;
   if (actual == expected.value) return 0;
@@ -70,7 +75,7 @@ double error_over_tolerance(float actual, const Estimate& expected) {
   return std::fabs(actual - expected.value) / expected.error;
 }
 
-void compare(std::span<const float> actual, std::span<const Estimate> expected, const Node& node, size_t run,
+void compare(std::span<const double> actual, std::span<const Estimate> expected, const Node& node, size_t run,
              Result& result) {
   const auto columns = static_cast<size_t>(node.type.shape.columns());
   for (size_t i = 0; i < actual.size(); ++i) {
@@ -84,12 +89,39 @@ void compare(std::span<const float> actual, std::span<const Estimate> expected, 
   }
 }
 
+// Any top k that the bounds of `scores` allow is right.
+void compare_choices(std::span<const double> actual, Estimates scores, const Node& node, size_t run,
+                     Result& result) {
+  const auto k = static_cast<size_t>(node.type.shape.columns());
+  const size_t rows = actual.size() / k;
+  for (size_t r = 0; r < rows && std::isfinite(result.worst_error); ++r) {
+    const size_t width = scores.size() / rows;
+    if (may_be_top_k(scores.subspan(r * width, width), actual.subspan(r * k, k))) continue;
+    result.worst_error = kInfinity;
+    result.detail = fmt::format(
+        "top_k {}, run {}, row {} of {}: the choice that starts with column {} is no top {} of {}",
+        to_string(node.type.shape), run, r, rows, actual[r * k], k, width);
+  }
+}
+
+template <typename Test>
+bool any_node(const Case& test, Test holds) {
+  const Graph graph = script_of(test, 1).graph;
+  return std::ranges::any_of(graph.needed_for(graph.outputs()),
+                             [&](Value value) { return holds(graph, graph[value]); });
+}
+
 }  // namespace
 
 std::vector<Case> all_cases() {
   std::vector<Case> cases;
+  add_movement_cases(cases);
   add_row_cases(cases);
   add_linear_cases(cases);
+  add_quantized_cases(cases);
+  add_expert_cases(cases);
+  add_top_k_cases(cases);
+  add_dense_attention_cases(cases);
   add_attention_cases(cases);
   return cases;
 }
@@ -111,7 +143,12 @@ Result check(const Case& test, Backend& backend, Backend& oracle) {
     bounds.begin(script.steps[run]);
     perform(script.steps[run], *program, &bounds);
     for (const Value output : script.graph.outputs()) {
-      compare(*actual++, bounds[output], script.graph[output], run, result);
+      const Node& node = script.graph[output];
+      if (node.is<op::TopK>()) {
+        compare_choices(*actual++, bounds[node.inputs[0]], node, run, result);
+      } else {
+        compare(*actual++, bounds[output], node, run, result);
+      }
     }
   }
   return result;
@@ -120,13 +157,13 @@ Result check(const Case& test, Backend& backend, Backend& oracle) {
 uint64_t output_hash(const Case& test, Backend& backend) { return hash_of(outputs_of(test, backend)); }
 
 bool rounds_activations_to_bf16(const Case& test) {
-  const Graph graph = script_of(test, 1).graph;
-  for (const Value value : graph.needed_for(graph.outputs())) {
-    if (!graph[value].is<op::Matmul>()) continue;
-    const Node& input = graph[graph[value].inputs[0]];
-    if (input.is<op::Round>() && input.as<op::Round>().to == DType::bf16) return true;
-  }
-  return false;
+  return any_node(test, [](const Graph& graph, const Node& node) {
+    if (!node.is<op::Matmul>() && !node.is<op::ExpertMatmul>()) return false;
+    const Node& input = graph[node.inputs[0]];
+    return input.is<op::Round>() && input.as<op::Round>().to == DType::bf16;
+  });
 }
+
+bool multiplies_codes(const Case& test) { return any_node(test, may_multiply_codes); }
 
 }  // namespace assay::conformance

@@ -35,5 +35,7 @@ uint64_t output_hash(const Case& test, Backend& backend);
 
 // Such a case may use a processor's own bf16 dot product, so its bits may differ between targets.
 bool rounds_activations_to_bf16(const Case& test);
+// Such a case may multiply integers once its rounding is fused, so fusion may change its bits.
+bool multiplies_codes(const Case& test);
 
 }  // namespace assay::conformance

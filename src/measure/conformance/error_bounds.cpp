@@ -2,8 +2,11 @@
 
 #include <algorithm>
 #include <array>
+#include <iterator>
 
 #include "base/error.hpp"
+#include "measure/conformance/choices.hpp"
+#include "measure/conformance/coded_weights.hpp"
 
 namespace assay::conformance {
 namespace {
@@ -15,14 +18,22 @@ std::vector<Estimate> exactly(const Elements& elements) {
   return estimates;
 }
 
-int64_t integer(Estimate element) { return static_cast<int64_t>(element.value); }
+int64_t integer(Estimate element) {
+  if (element.error != 0) fail("the case goes on from a top k that rounding could change");
+  return static_cast<int64_t>(element.value);
+}
 
 // One node. `y` starts as the oracle's values, with no errors.
 struct Call {
   std::vector<Estimates> in;
   std::vector<size_t> columns;  // By input.
   std::span<Estimate> y;
+  size_t width = 0;               // Of a row of y.
+  std::span<const double> split;  // The weight's split_magnitudes, if the node may multiply codes.
 
+  size_t rows() const { return y.size() / width; }
+  size_t rows(size_t input) const { return in[input].size() / columns[input]; }
+  std::span<Estimate> result(size_t index) const { return y.subspan(index * width, width); }
   Estimates row(size_t input, size_t index) const {
     return in[input].subspan(index * columns[input], columns[input]);
   }
@@ -36,10 +47,35 @@ void bound(const op::Gather& /*op*/, const Call& call) {
   }
 }
 
+void bound(const op::FetchRows& /*op*/, const Call& /*call*/) {}
+
+// x times as many rows of the weight as y has elements, from `first`.
+void bound_products(const Call& call, Estimates x, size_t first, std::span<Estimate> y) {
+  for (size_t i = 0; i < y.size(); ++i) {
+    y[i].error = dot_error(x, call.row(1, first + i));
+    if (!call.split.empty())
+      y[i].error += split_dot_error(x, call.split.subspan((first + i) * x.size(), x.size()));
+  }
+}
+
 void bound(const op::Matmul& /*op*/, const Call& call) {
-  const size_t outputs = call.in[1].size() / call.columns[1];
+  for (size_t r = 0; r < call.rows(); ++r) bound_products(call, call.row(0, r), 0, call.result(r));
+}
+
+void bound(const op::ExpertMatmul& /*op*/, const Call& call) {
+  const size_t readers = call.rows() / call.rows(0);  // Of each row of x.
+  for (size_t r = 0; r < call.rows(); ++r) {
+    bound_products(call, call.row(0, r / readers), integer(call.in[2][r]) * call.width, call.result(r));
+  }
+}
+
+void bound(const op::Mix& /*op*/, const Call& call) {
+  std::vector<Estimate> terms(call.columns[1]);
   for (size_t i = 0; i < call.y.size(); ++i) {
-    call.y[i].error = dot_error(call.row(0, i / outputs), call.row(1, i % outputs));
+    const size_t r = i / call.width;
+    for (size_t slot = 0; slot < terms.size(); ++slot)
+      terms[slot] = call.row(0, r * terms.size() + slot)[i % call.width];
+    call.y[i].error = dot_error(terms, call.row(1, r));
   }
 }
 
@@ -55,12 +91,24 @@ void bound(const op::Multiply& /*op*/, const Call& call) {
   }
 }
 
+void bound(const op::Scale& op, const Call& call) {
+  for (size_t i = 0; i < call.y.size(); ++i)
+    call.y[i].error = product_error(call.in[0][i], {.value = op.factor});
+}
+
+void bound(const op::SoftCap& op, const Call& call) {
+  for (size_t i = 0; i < call.y.size(); ++i) call.y[i].error = soft_cap_error(op.cap, call.in[0][i]);
+}
+
 void bound(const op::Activate& op, const Call& call) {
   for (size_t i = 0; i < call.y.size(); ++i) call.y[i].error = activation_error(op.kind, call.in[0][i]);
 }
 
 void bound(const op::Round& op, const Call& call) {
-  for (size_t i = 0; i < call.y.size(); ++i) call.y[i].error = rounded(op.to, call.in[0][i]).error;
+  for (size_t r = 0; r < call.rows(); ++r) {
+    const std::vector<Estimate> row = rounded(op.to, call.row(0, r));
+    for (size_t i = 0; i < row.size(); ++i) call.result(r)[i].error = row[i].error;
+  }
 }
 
 void bound(const op::RmsNorm& op, const Call& call) {
@@ -74,6 +122,71 @@ void bound(const op::LayerNorm& op, const Call& call) {
   const size_t width = call.columns[0];
   for (size_t r = 0; r < call.y.size() / width; ++r) {
     bound_layer_norm(call.row(0, r), call.in[1], call.in[2], op.eps, call.y.subspan(r * width, width));
+  }
+}
+
+void bound(const op::Softmax& /*op*/, const Call& call) {
+  for (size_t r = 0; r < call.rows(); ++r) bound_softmax(call.row(0, r), call.result(r));
+}
+
+void bound(const op::RowSum& /*op*/, const Call& call) {
+  for (size_t r = 0; r < call.rows(); ++r) call.y[r].error = row_sum_error(call.row(0, r));
+}
+
+// An error marks a choice that is in doubt.
+void bound(const op::TopK& /*op*/, const Call& call) {
+  std::vector<double> columns(call.width);
+  for (size_t r = 0; r < call.rows(); ++r) {
+    std::ranges::transform(call.result(r), columns.begin(), &Estimate::value);
+    if (must_be_top_k(call.row(0, r), columns)) continue;
+    for (Estimate& y : call.result(r)) y.error = static_cast<double>(call.columns[0]);
+  }
+}
+
+void bound(const op::Pick& /*op*/, const Call& call) {
+  for (size_t i = 0; i < call.y.size(); ++i) {
+    call.y[i].error = call.row(0, i / call.width % call.rows(0))[integer(call.in[1][i])].error;
+  }
+}
+
+void bound(const op::Transpose& /*op*/, const Call& call) {
+  for (size_t i = 0; i < call.y.size(); ++i)
+    call.y[i].error = call.row(0, i % call.width)[i / call.width].error;
+}
+
+void bound(const op::Concat& /*op*/, const Call& call) {
+  for (size_t r = 0; r < call.rows(); ++r) {
+    std::ranges::copy(call.row(1, r), std::ranges::copy(call.row(0, r), call.result(r).begin()).out);
+  }
+}
+
+void bound(const op::Slice& op, const Call& call) {
+  for (size_t r = 0; r < call.rows(); ++r) {
+    std::ranges::copy(call.row(0, r).subspan(op.first, op.count), call.result(r).begin());
+  }
+}
+
+void bound(const op::Reorder& op, const Call& call) {
+  for (size_t i = 0; i < call.y.size(); ++i)
+    call.y[i].error = call.row(0, i / call.width)[op.columns[i % call.width]].error;
+}
+
+void bound(const op::Attention& op, const Call& call) {
+  const size_t group = call.width / call.columns[1];
+  for (size_t r = 0; r < call.rows(); ++r) {
+    for (size_t first = 0; first < call.width; first += op.head_dim) {
+      const size_t kv_first = first / op.head_dim / group * op.head_dim;
+      std::vector<Estimates> keys;
+      std::vector<Estimates> values;
+      for (size_t j = 0; j < call.rows(1); ++j) {
+        if (op.causal && j + call.rows() > r + call.rows(1)) break;
+        if (call.in.size() == 4 && integer(call.in[3][j]) == 0) continue;
+        keys.push_back(call.row(1, j).subspan(kv_first, op.head_dim));
+        values.push_back(call.row(2, j).subspan(kv_first, op.head_dim));
+      }
+      bound_attention(call.row(0, r).subspan(first, op.head_dim), keys, values, op.scale,
+                      call.result(r).subspan(first, op.head_dim));
+    }
   }
 }
 
@@ -105,13 +218,20 @@ void bound(const auto& op, const Call& /*call*/) { fail("the suite has no error 
 ErrorBounds::ErrorBounds(const Graph& graph, int page_tokens)
     : graph_(graph), page_tokens_(page_tokens), estimates_(graph.size()) {
   for (const Value value : graph.needed_for(graph.outputs())) {
-    if (!graph[value].is<op::Parameter>()) continue;
-    estimates_[value.id] = exactly(graph[value].as<op::Parameter>().tensor->read_floats());
+    const Node& node = graph[value];
+    if (node.is<op::Parameter>())
+      estimates_[value.id] = exactly(node.as<op::Parameter>().tensor->read_floats());
+    if (may_multiply_codes(graph, node)) {
+      splits_[node.inputs[1]] = split_magnitudes(graph[node.inputs[1]].as<op::Parameter>().tensor);
+    }
   }
 }
 
 void ErrorBounds::begin(const Step& step) {
-  extents_ = step.extents;
+  // The oracle skips a node that has no rows.
+  for (Value value{0}; value.id < graph_.size(); ++value.id) {
+    if (!graph_[value].is_leaf()) estimates_[value.id].clear();
+  }
   for (const auto& [input, elements] : step.floats) estimates_[input.id] = exactly(elements);
   for (const auto& [input, elements] : step.integers) estimates_[input.id] = exactly(elements);
   for (const PageCopy& copy : step.copies) {
@@ -132,15 +252,14 @@ void ErrorBounds::after(const Launch& launch, Program& program) {
     write_tokens(value);
     return;
   }
-  // A program does not show integers, but only a gather makes them, and that is followed here.
-  estimates_[value.id] = node.type.dtype == DType::i32
-                             ? std::vector<Estimate>(node.type.shape.elements(extents_))
-                             : exactly(program.read(value));
+  estimates_[value.id] =
+      node.type.dtype == DType::i32 ? exactly(program.read_integers(value)) : exactly(program.read(value));
   if (node.is<op::PagedAttention>()) {
     attend(value);
     return;
   }
-  Call call{.y = estimates_[value.id]};
+  Call call{.y = estimates_[value.id], .width = static_cast<size_t>(node.type.shape.columns())};
+  if (may_multiply_codes(graph_, node)) call.split = splits_.at(node.inputs[1]);
   for (const Value input : node.inputs) {
     call.in.push_back((*this)[input]);
     call.columns.push_back(graph_.shape(input).columns());
@@ -158,14 +277,17 @@ int64_t ErrorBounds::slot_of(const Node& node, size_t row, int64_t position) con
 
 void ErrorBounds::write_tokens(Value kv_write) {
   const Node& node = graph_[kv_write];
-  const DType dtype = node.as<op::KvWrite>().layer.dtype;
+  const KvLayer& layer = node.as<op::KvWrite>().layer;
   const size_t width = graph_.shape(node.inputs[0]).columns();
   const Estimates positions = (*this)[node.inputs[2]];
   for (size_t r = 0; r < positions.size(); ++r) {
     Token token;
-    for (size_t i = r * width; i < (r + 1) * width; ++i) {
-      token.keys.push_back(rounded(dtype, (*this)[node.inputs[0]][i]));
-      token.values.push_back(rounded(dtype, (*this)[node.inputs[1]][i]));
+    for (size_t i = r * width; i < (r + 1) * width; i += layer.head_dim) {
+      const auto head_of = [&](Value input) {
+        return cached(layer.dtype, (*this)[input].subspan(i, layer.head_dim));
+      };
+      std::ranges::copy(head_of(node.inputs[0]), std::back_inserter(token.keys));
+      std::ranges::copy(head_of(node.inputs[1]), std::back_inserter(token.values));
     }
     caches_[kv_write][slot_of(node, r, integer(positions[r]))] = std::move(token);
   }

@@ -34,8 +34,8 @@ class ErrorBounds final : public Observer {
 
   const Graph& graph_;
   int page_tokens_;
-  Extents extents_;
   std::vector<std::vector<Estimate>> estimates_;      // By value id.
+  std::map<Value, std::vector<double>> splits_;       // By weight, for matmuls that may multiply codes.
   std::map<Value, std::map<int64_t, Token>> caches_;  // By KV write, then by slot.
 };
 

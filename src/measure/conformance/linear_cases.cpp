@@ -1,4 +1,3 @@
-#include <limits>
 #include <span>
 
 #include "base/error.hpp"
@@ -50,7 +49,7 @@ Value gated(Script& s, Value x, DType dtype, int64_t n, Activation kind) {
 }
 
 void add_matmul_cases(std::vector<Case>& cases) {
-  for (const DType rounding : kFloatTypes) {
+  for (const DType rounding : kRoundings) {
     for (const DType dtype : kFloatTypes) {
       // The pairs that kernels are built around get every size.
       const bool is_main = rounding == DType::f32 || rounding == dtype;
@@ -84,6 +83,7 @@ void add_large_cases(std::vector<Case>& cases) {
   add(DType::f32, DType::f32, 30, {.n = 70, .k = 4201});
   add(DType::f32, DType::f16, 530, {.n = 70, .k = 65});
   add(DType::bf16, DType::bf16, 75, {.n = 130, .k = 1101});
+  add(DType::f32, DType::bf16, 260, {.n = 1100, .k = 3});
 
   // An epilogue must wait for the last block of k.
   cases.push_back({"linear/everything/large", [](Script& s) {
@@ -95,6 +95,19 @@ void add_large_cases(std::vector<Case>& cases) {
                      s.run({.tokens = 70});
                      s.run({.tokens = 2});
                    }});
+}
+
+// Too few outputs to share between threads. A sum this long has a loose bound unless most terms are zero.
+void very_deep(Script& s) {
+  constexpr int64_t kDepth = 50003;
+  const Value x = s.rows(kDepth);
+  s.graph.mark_output(s.project(x, DType::bf16, 3));
+  s.graph.mark_output(s.graph.matmul(x, s.floats({1, kDepth})));
+  s.run({.tokens = 1});
+  std::vector<float>& elements = s.run({.tokens = 5}).floats[x];
+  for (size_t i = 0; i < elements.size(); ++i) {
+    if ((elements.size() - 1 - i) % 61 != 0) elements[i] = 0;
+  }
 }
 
 void tied_table(Script& s) {
@@ -134,13 +147,13 @@ void nan_in_one_row(Script& s) {
   const Value x = s.rows(kWidth);
   for (const DType dtype : kFloatTypes) s.graph.mark_output(s.project(s.graph.round(x, dtype), dtype, 40));
   for (const int64_t row : {0, 7}) {
-    s.run({.tokens = 9}).floats[x][row * kWidth] = std::numeric_limits<float>::quiet_NaN();
+    s.run({.tokens = 9}).floats[x][row * kWidth] = kNan;
   }
   s.run({.tokens = 3});
 }
 
 void add_prologue_cases(std::vector<Case>& cases) {
-  for (const DType rounding : kFloatTypes) {
+  for (const DType rounding : kRoundings) {
     for (const bool is_rms : {true, false}) {
       const std::string name =
           fmt::format("linear/{}_norm/{}_rows", is_rms ? "rms" : "layer", name_of(rounding));
@@ -166,6 +179,12 @@ void add_epilogue_cases(std::vector<Case>& cases) {
     for (const DType dtype : kFloatTypes) s.graph.mark_output(s.project_with_bias(x, dtype, n));
     const Value bias = s.floats({n});
     s.graph.mark_output(s.graph.add(s.project(x, DType::f16, n), bias));
+  }));
+  // One value is neither a bias nor a multiplier, except where there is one output.
+  cases.push_back(at_sizes("linear/one_value", kFewSizes, [](Script& s, Value x, int64_t n) {
+    const Value one = s.floats({1});
+    s.graph.mark_output(s.graph.add(s.project(x, DType::f16, n), one));
+    s.graph.mark_output(s.graph.multiply(s.project(x, DType::f16, n), one));
   }));
   cases.push_back(at_sizes("linear/residual", kFewSizes, [](Script& s, Value x, int64_t n) {
     const Value residual = s.rows(n);
@@ -219,6 +238,7 @@ void large_residual_stream(Script& s) {
 void add_linear_cases(std::vector<Case>& cases) {
   add_matmul_cases(cases);
   add_large_cases(cases);
+  cases.push_back({"matmul/very_deep", very_deep});
   cases.push_back({"matmul/tied_table", tied_table});
   cases.push_back({"matmul/weights_that_change", weights_that_change});
   cases.push_back({"matmul/other_operands", other_operands});

@@ -1,26 +1,12 @@
 #include <algorithm>
-#include <limits>
+#include <span>
 
 #include "base/error.hpp"
+#include "base/q8.hpp"
 #include "measure/conformance/cases.hpp"
 
 namespace assay::conformance {
 namespace {
-
-constexpr float kNan = std::numeric_limits<float>::quiet_NaN();
-constexpr float kInfinity = std::numeric_limits<float>::infinity();
-
-using BuildRow = std::function<Value(Script&, int64_t width)>;
-
-// An output for each width, around the multiples of every vector size.
-Case at_awkward_widths(std::string name, BuildRow build) {
-  return {std::move(name), [build = std::move(build)](Script& s) {
-            for (const int64_t width : {1, 2, 7, 8, 9, 15, 16, 17, 31, 32, 33, 63, 64, 65, 129, 577}) {
-              s.graph.mark_output(build(s, width));
-            }
-            s.run_awkward_rows();
-          }};
-}
 
 // One op on each of `magnitudes`, with both signs, in every lane of a vector.
 Case on_values(std::string name, Op op, std::vector<float> magnitudes) {
@@ -37,38 +23,6 @@ Case on_values(std::string name, Op op, std::vector<float> magnitudes) {
           }};
 }
 
-void gather_from_other_ranks(Script& s) {
-  const Value ids = s.integers(Shape(Symbol::tokens), 5);
-  s.graph.mark_output(s.graph.gather(s.parameter(DType::f16, {5}), ids));
-  s.graph.mark_output(s.graph.gather(s.parameter(DType::bf16, {5, 3, 11}), ids));
-  s.graph.mark_output(s.graph.gather(s.floats({5, 2, 9}), ids));
-  s.run_awkward_rows();
-}
-
-// Chooses rows of a batch, and of its positions and ids, as select_rows does.
-void gather_rows_and_integers(Script& s) {
-  const Value chosen = s.integers(Shape(Symbol::outputs), 9);
-  const Value x = s.rows(37);
-  s.graph.mark_output(s.graph.gather(s.graph.add(x, x), chosen));
-  const Value ids = s.graph.gather(s.integers(Shape(Symbol::tokens), 50), chosen);
-  s.graph.mark_output(s.graph.gather(s.parameter(DType::f32, {50, 21}), ids));
-  const Value positions = s.graph.gather(s.integers({50}, 100000), ids);
-  s.graph.mark_output(s.rope_table(positions, 3));
-  for (const int64_t outputs : {1, 0, 9, 30}) s.run({.tokens = 9, .outputs = outputs});
-}
-
-void add_gather_cases(std::vector<Case>& cases) {
-  for (const DType dtype : kFloatTypes) {
-    cases.push_back(
-        at_awkward_widths(fmt::format("gather/{}", name_of(dtype)), [=](Script& s, int64_t width) {
-          const Value ids = s.integers(Shape(Symbol::tokens), 67);
-          return s.graph.gather(s.parameter(dtype, {67, width}), ids);
-        }));
-  }
-  cases.push_back({"gather/other_ranks", gather_from_other_ranks});
-  cases.push_back({"gather/rows_and_integers", gather_rows_and_integers});
-}
-
 void add_elementwise_cases(std::vector<Case>& cases) {
   for (const Op& op : {Op{op::Add{}}, Op{op::Multiply{}}}) {
     cases.push_back(at_awkward_widths(fmt::format("{}/rows", name_of(op)), [=](Script& s, int64_t width) {
@@ -77,7 +31,23 @@ void add_elementwise_cases(std::vector<Case>& cases) {
     cases.push_back(at_awkward_widths(fmt::format("{}/one_row", name_of(op)), [=](Script& s, int64_t width) {
       return s.graph.append(op, {s.rows(width), s.parameter(kFloatTypes[width % 3], {width})});
     }));
+    cases.push_back(
+        at_awkward_widths(fmt::format("{}/one_value", name_of(op)), [=](Script& s, int64_t width) {
+          return s.graph.append(
+              op, {s.rows(width), width % 2 == 0 ? s.floats({1}) : s.parameter(kFloatTypes[width % 3], {1})});
+        }));
   }
+  cases.push_back(at_awkward_widths(
+      "scale", [](Script& s, int64_t width) { return s.graph.scale(s.rows(width), -53.066F); }));
+  for (const float cap : {0.7F, 30.0F}) {
+    cases.push_back(at_awkward_widths(fmt::format("soft_cap/{}", cap), [=](Script& s, int64_t width) {
+      return s.graph.soft_cap(s.rows(width, {.radius = 4 * cap}), cap);
+    }));
+  }
+  // Around the points where tanh reaches 1, and where exp(2z) overflows.
+  cases.push_back(
+      on_values("soft_cap/extremes", op::SoftCap{30},
+                {0, 1e-30F, 1e-4F, 1, 18, 250, 280, 1300, 1340, 2700, 1e30F, 3e38F, kInfinity, kNan}));
   for (const NamedActivation& activation : kActivations) {
     const op::Activate op{activation.kind};
     cases.push_back(at_awkward_widths(
@@ -98,6 +68,73 @@ void add_elementwise_cases(std::vector<Case>& cases) {
                                0x1p-25F, 0x1.8p-25F, 0x1.8p-24F, 0x1.ffcp-15F, 65504, 65519, 65520, 1e5F,
                                0x1.fefffep127F, 0x1.ffp127F, kInfinity, kNan}));
   }
+}
+
+// Each row has one odd block between two plain ones, which it must not touch.
+void odd_q8_blocks(Script& s) {
+  constexpr int64_t kWidth = 2 * kQ8Block + 5;
+  constexpr std::array kFactors = {0.0F, 1e-42F, kQ8Negligible, 2 * kQ8Negligible, 3000.0F, 3e38F};
+  const Value x = s.rows(kWidth);
+  s.graph.mark_output(s.graph.round(x, DType::q8));
+  const std::span<float> elements = s.run({.tokens = kFactors.size() + kPoisons.size() + 1}).floats[x];
+  size_t row = 0;
+  const auto next_block = [&] { return elements.subspan(row++ * kWidth + kQ8Block, kQ8Block); };
+  for (const float factor : kFactors) {
+    for (float& element : next_block()) element *= factor;
+  }
+  for (const float poison : kPoisons) next_block()[11] = poison;
+  std::ranges::fill(next_block(), kQ8Negligible);
+}
+
+void add_q8_cases(std::vector<Case>& cases) {
+  cases.push_back(at_awkward_widths(
+      "round/q8", [](Script& s, int64_t width) { return s.graph.round(s.rows(width), DType::q8); }));
+  cases.push_back(
+      on_values("round/q8/ties", op::Round{DType::q8}, {127, 0.5F, 1.5F, 2.5F, 0x1.000002p-1F, 126.5F, 0}));
+  cases.push_back({"round/q8/odd_blocks", odd_q8_blocks});
+}
+
+// Rows that are masked in part, but for one place, and whole. Then a row with a NaN that must spoil no other.
+void softmax_of_odd_rows(Script& s) {
+  constexpr int64_t kWidth = 37;
+  const Value x = s.rows(kWidth, {.center = -200});
+  s.graph.mark_output(s.graph.softmax(x));
+  std::vector<float>& elements = s.run({.tokens = 6}).floats[x];
+  for (int64_t i = 0; i < kWidth; i += 2) elements[i] = -kInfinity;
+  std::fill_n(&elements[kWidth], kWidth - 1, -kInfinity);
+  std::fill_n(&elements[2 * kWidth], kWidth, -kInfinity);
+  std::fill_n(&elements[3 * kWidth], 20, -3e38F);
+  elements[4 * kWidth + 17] = kNan;
+}
+
+void add_reduction_cases(std::vector<Case>& cases) {
+  // At the large size most weights underflow, and exp overflows unless the maximum is taken off.
+  for (const float radius : {3.0F, 300.0F}) {
+    cases.push_back(at_awkward_widths(fmt::format("softmax/size_{}", radius), [=](Script& s, int64_t width) {
+      return s.graph.softmax(s.rows(width, {.radius = radius}));
+    }));
+  }
+  cases.push_back({"softmax/odd_rows", softmax_of_odd_rows});
+  cases.push_back(at_awkward_widths(
+      "row_sum", [](Script& s, int64_t width) { return s.graph.row_sum(s.rows(width, {.center = 0.5F})); }));
+}
+
+// A lone row, which only its columns can share between threads.
+void one_long_row(Script& s) {
+  constexpr int64_t kWidth = 70001;
+  Graph& g = s.graph;
+  const Value x = s.rows(kWidth, {.center = 1, .radius = 3});
+  const Value y = s.rows(kWidth);
+  const Value row = s.parameter(DType::bf16, {kWidth});
+  const Value one = s.floats({1});
+  for (const Value result :
+       {g.add(x, y), g.multiply(x, row), g.add(x, one), g.multiply(row, one), g.scale(x, 0.3F),
+        g.soft_cap(x, 2), g.activate(x, Activation::gelu_tanh), g.round(x, DType::bf16),
+        g.round(x, DType::q8), g.softmax(x), g.row_sum(x), g.concat(x, y), g.slice(x, 5, 66000)}) {
+    g.mark_output(result);
+  }
+  s.run({.tokens = 1});
+  s.run({.tokens = 2});
 }
 
 // A row of zeros, and a row with a NaN that must spoil no other.
@@ -173,15 +210,33 @@ void operands_of_any_kind(Script& s) {
   g.mark_output(g.rms_norm(matrix, given, 1e-6F));
   g.mark_output(g.rope(matrix, s.parameter(DType::f16, {5, 6}), {.head_dim = 6, .pair_distance = 3}));
   g.mark_output(g.add(x, given));
+  for (const Value any : {matrix, given, x}) {
+    for (const Value result :
+         {g.scale(any, 3), g.soft_cap(any, 0.5F), g.round(any, DType::q8), g.softmax(any), g.row_sum(any)}) {
+      g.mark_output(result);
+    }
+  }
+  g.mark_output(g.multiply(x, g.row_sum(given)));
   g.mark_output(g.layer_norm(x, computed, given, 1e-6F));
   s.run_awkward_rows();
 }
 
 }  // namespace
 
+Case at_awkward_widths(std::string name, std::function<Value(Script&, int64_t width)> build) {
+  return {std::move(name), [build = std::move(build)](Script& s) {
+            for (const int64_t width : {1, 2, 7, 8, 9, 15, 16, 17, 31, 32, 33, 63, 64, 65, 129, 577}) {
+              s.graph.mark_output(build(s, width));
+            }
+            s.run_awkward_rows();
+          }};
+}
+
 void add_row_cases(std::vector<Case>& cases) {
-  add_gather_cases(cases);
   add_elementwise_cases(cases);
+  add_q8_cases(cases);
+  add_reduction_cases(cases);
+  cases.push_back({"one_long_row", one_long_row});
   add_norm_cases(cases);
   add_rope_cases(cases);
   cases.push_back({"operands_of_any_kind", operands_of_any_kind});

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <string>
 
+#include "base/coded_tensor.hpp"
 #include "base/portable_math.hpp"
 #include "base/random.hpp"
 
@@ -12,6 +13,8 @@ namespace {
 
 constexpr float kNormEps = 1e-5F;
 constexpr Range kGain{.center = 1, .radius = 0.5F};
+
+Range weight_range(int64_t inputs) { return {.radius = std::sqrt(3 / static_cast<float>(inputs))}; }
 
 }  // namespace
 
@@ -27,14 +30,24 @@ Value Script::integers(Shape shape, int32_t end) {
   return input;
 }
 
-Value Script::parameter(DType dtype, std::vector<int64_t> shape, Range range) {
-  const Uniform distribution{static_cast<uint64_t>(graph.size()), range.center, range.radius};
-  return graph.parameter("parameter" + std::to_string(graph.size()),
-                         random_tensor(dtype, std::move(shape), distribution));
+Tensor Script::tensor(const Format& format, std::vector<int64_t> shape, Range range) const {
+  const auto seed = static_cast<uint64_t>(graph.size());
+  if (const auto* encoding = std::get_if<Encoding>(&format)) {
+    return random_coded_tensor(*encoding, std::move(shape), seed, range.radius);
+  }
+  return random_tensor(std::get<DType>(format), std::move(shape), {seed, range.center, range.radius});
 }
 
-Value Script::weight(DType dtype, int64_t outputs, int64_t inputs) {
-  return parameter(dtype, {outputs, inputs}, {.radius = std::sqrt(3 / static_cast<float>(inputs))});
+Value Script::given(Tensor contents) {
+  return graph.parameter("parameter" + std::to_string(graph.size()), std::move(contents));
+}
+
+Value Script::parameter(const Format& format, std::vector<int64_t> shape, Range range) {
+  return given(tensor(format, std::move(shape), range));
+}
+
+Value Script::weight(const Format& format, int64_t outputs, int64_t inputs) {
+  return parameter(format, {outputs, inputs}, weight_range(inputs));
 }
 
 Value Script::rms_norm(Value x, int64_t width, DType dtype) {
@@ -47,13 +60,20 @@ Value Script::layer_norm(Value x, DType dtype) {
   return graph.layer_norm(x, gain, parameter(dtype, {width}), kNormEps);
 }
 
-Value Script::project(Value x, DType dtype, int64_t outputs) {
-  return graph.matmul(x, weight(dtype, outputs, graph.shape(x).columns()));
+Value Script::project(Value x, const Format& format, int64_t outputs) {
+  return graph.matmul(x, weight(format, outputs, graph.shape(x).columns()));
 }
 
-Value Script::project_with_bias(Value x, DType dtype, int64_t outputs) {
-  const Value product = project(x, dtype, outputs);
-  return graph.add(product, parameter(dtype, {outputs}));
+Value Script::project_with_bias(Value x, const Format& format, int64_t outputs) {
+  const Value product = project(x, format, outputs);
+  const auto* dtype = std::get_if<DType>(&format);
+  return graph.add(product, parameter(dtype != nullptr ? *dtype : DType::f32, {outputs}));
+}
+
+Value Script::project(Value x, const Routing& routing, const Format& format, int64_t outputs) {
+  const int64_t inputs = graph.shape(x).columns();
+  const Value weights = parameter(format, {routing.experts, outputs, inputs}, weight_range(inputs));
+  return graph.expert_matmul(x, weights, routing.ids);
 }
 
 Value Script::rope_table(Value positions, int pairs, float magnitude) {

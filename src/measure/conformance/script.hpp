@@ -2,8 +2,10 @@
 
 #include <cstdint>
 #include <map>
+#include <variant>
 #include <vector>
 
+#include "base/encoding.hpp"
 #include "graph/backend.hpp"
 
 namespace assay::conformance {
@@ -27,6 +29,15 @@ struct Range {
   float radius = 1;
 };
 
+// How a parameter is stored. Quantized values are always centered on zero.
+using Format = std::variant<DType, Encoding>;
+
+// The experts that each row goes to.
+struct Routing {
+  int32_t experts = 0;
+  Value ids;
+};
+
 // A graph and the runs to make of it. Seeds follow the order of the calls, so make one call per statement:
 // compilers evaluate arguments in different orders.
 class Script {
@@ -44,14 +55,17 @@ class Script {
   Value rows(int64_t columns, Range range = {}) { return floats(Shape(Symbol::tokens, {columns}), range); }
   Value integers(Shape shape, int32_t end);
 
-  Value parameter(DType dtype, std::vector<int64_t> shape, Range range = {});
+  Tensor tensor(const Format& format, std::vector<int64_t> shape, Range range = {}) const;
+  Value given(Tensor contents);
+  Value parameter(const Format& format, std::vector<int64_t> shape, Range range = {});
   // Scaled so that a product is about as large as its input.
-  Value weight(DType dtype, int64_t outputs, int64_t inputs);
+  Value weight(const Format& format, int64_t outputs, int64_t inputs);
   Value rms_norm(Value x, int64_t width, DType dtype = DType::f32);
   Value layer_norm(Value x, DType dtype = DType::f32);
   // x * weight', with or without a bias.
-  Value project(Value x, DType dtype, int64_t outputs);
-  Value project_with_bias(Value x, DType dtype, int64_t outputs);
+  Value project(Value x, const Format& format, int64_t outputs);
+  Value project_with_bias(Value x, const Format& format, int64_t outputs);
+  Value project(Value x, const Routing& routing, const Format& format, int64_t outputs);
   // Frequencies from 1 down to about 1 / 10,000.
   Value rope_table(Value positions, int pairs, float magnitude = 1);
 

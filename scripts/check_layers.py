@@ -15,6 +15,7 @@ LAYERS = [
     "engine",
     "measure",
     "api",
+    "suites",
     "server",
     "cli",
 ]
@@ -35,6 +36,10 @@ def fault_of(source: tuple[str, ...], header: tuple[str, ...]) -> str | None:
         return "a back end includes only base and graph"
     if used == "backends" and layer not in ("backends", "api"):
         return "only api names a back end"
+    if layer == "suites" and used not in ("base", "measure", "api", "suites"):
+        return "a suite runs its graphs through the public API"
+    if used == "api" and layer != "api" and header[1:] == ("public", "access.hpp"):
+        return "only api sees behind the public classes"
     return None
 
 
@@ -48,11 +53,20 @@ def find_faults(root: Path) -> Iterator[str]:
                 yield f"{path}: {header}: only base calls the operating system"
 
 
+def find_public_faults(folder: Path) -> Iterator[str]:
+    """The public headers and the examples must compile with the standard library and `include` alone."""
+    for path in sorted(folder.rglob("*.[ch]pp")):
+        for bracket, header in INCLUDE.findall(path.read_text()):
+            if not header.startswith("assay/") and not (bracket == "<" and header.isidentifier()):
+                yield f"{path}: {header}: only public and standard C++ headers are included here"
+
+
 def main() -> None:
     root = Path(sys.argv[1])
     if not (root / LAYERS[0]).is_dir():
         sys.exit(f"{root} has no folder {LAYERS[0]}")
-    sys.exit("\n".join(find_faults(root)) or None)
+    public = [fault for name in ("include", "examples") for fault in find_public_faults(root.parent / name)]
+    sys.exit("\n".join([*find_faults(root), *public]) or None)
 
 
 if __name__ == "__main__":

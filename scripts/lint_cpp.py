@@ -13,6 +13,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 PASSED = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "assay" / "lint"
+FOLDERS = ("include", "src", "tests", "bench", "examples")
 FORMAT = "clang-format-19"
 TIDY = "clang-tidy-22"  # Older versions also walk the system headers, and take several times as long.
 
@@ -67,7 +68,7 @@ def tidy(unit: Unit, tool_version: str) -> tuple[bool, list[Path]]:
 
 
 def main() -> None:
-    sources = {path for folder in ("src", "tests", "bench") for path in (ROOT / folder).rglob("*.[ch]pp")}
+    sources = {path for folder in FOLDERS for path in (ROOT / folder).rglob("*.[ch]pp")}
     formatted = (
         subprocess.run([FORMAT, "--dry-run", "--Werror", *sorted(sources)], check=False).returncode == 0
     )

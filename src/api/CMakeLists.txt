@@ -4,6 +4,7 @@ assay_library(api
     compute.cpp
     conversation.cpp
     generator.cpp
+    head_capture.cpp
     inspection.cpp
     model.cpp
     model_files.cpp
@@ -16,3 +17,5 @@ assay_library(api
   PUBLIC assay_chat assay_engine assay_hub assay_reply_text assay_tokenizer
   PRIVATE assay_cpu assay_reference)
 set_source_files_properties(version.cpp PROPERTIES COMPILE_DEFINITIONS ASSAY_VERSION="${PROJECT_VERSION}")
+
+add_subdirectory(public)

@@ -1,14 +1,23 @@
 #include <algorithm>
+#include <functional>
 #include <optional>
 
+#include "api/model.hpp"
 #include "api/model_files.hpp"
+#include "api/public/internals.hpp"
+#include "base/error.hpp"
 #include "cli/commands.hpp"
 #include "cli/console.hpp"
+#include "formats/untrusted_text.hpp"
 #include "measure/limits_suite.hpp"
 #include "measure/model_suite.hpp"
+#include "suites/suites.hpp"
 
 namespace assay::cli {
 namespace {
+
+using suites::Activations;
+using GraphSuite = std::function<Report(Bench&, const compute::Device&)>;
 
 std::vector<Compute> open_devices(ComputeOptions options) {
   const std::string list = options.device;
@@ -20,6 +29,113 @@ std::vector<Compute> open_devices(ComputeOptions options) {
   return devices;
 }
 
+std::vector<Report> run_limits_or_model(const BenchOptions& options, const BenchSettings& settings) {
+  const ModelSizes sizes{options.prompt, options.generate, options.depth, options.batch};
+  const std::vector<Compute> devices = open_devices(options.compute);
+  std::optional<ModelFiles> model;
+  if (options.suite == BenchSuite::model) {
+    model = fetch_model_files(*ModelSource::open(options.model.value_or(""), download_display()),
+                              options.compute.random_weights);
+  }
+  std::vector<Report> reports;
+  for (const Compute& device : devices) {
+    Bench bench(*device.backend, settings);
+    reports.push_back(model ? run_model_suite(bench, *model, device.engine, sizes) : run_limits_suite(bench));
+  }
+  return reports;
+}
+
+// A choice that a suite would ignore is refused, since its figures would seem to be about that choice.
+void refuse_unused_choices(const BenchOptions& options) {
+  const PolicyOptions& policy = options.compute.policy;
+  const bool has_matmuls = !options.matmuls.empty();
+  if (policy.file) fail("--policy: only bench model takes a file. Use --weights and --activations.");
+  if (policy.weights.value_or("stored") != "stored" && !has_matmuls && !options.model)
+    fail("--weights: these rows have their own weights. Use it with bench ops --matmul, or with a MODEL.");
+  const std::string activations = policy.activations.value_or("auto");
+  if (activations != "auto" && activations != "f32" && !has_matmuls && options.suite != BenchSuite::head)
+    fail("--activations: these rows are f32. Use it with bench ops --matmul, bench head or bench model.");
+}
+
+Activations parse_activations(const std::string& name) {
+  if (name == "auto") return Activations::automatic;
+  if (name == "f32") return Activations::f32;
+  if (name == "bf16") return Activations::bf16;
+  if (name == "int8") return Activations::int8;
+  fail("--activations: found \"{}\", which is not a known value. Use auto, f32, bf16 or int8.",
+       excerpt(name));
+}
+
+compute::Format parse_weights(const std::string& name) {
+  try {
+    return name == "stored" ? compute::Format::f32 : compute::format_named(excerpt(name));
+  } catch (const Error& error) {
+    fail("--weights: {}", error.what());
+  }
+}
+
+GraphSuite matmul_suite(const BenchOptions& options, Activations activations) {
+  suites::Matmuls matmuls{.weights = parse_weights(options.compute.policy.weights.value_or("stored")),
+                          .activations = activations};
+  for (const std::string& text : options.matmuls)
+    matmuls.shapes.push_back(suites::parse_matmul_shape(excerpt(text)));
+  return [=](Bench& bench, const compute::Device& device) {
+    return suites::run_matmuls(bench, device, matmuls);
+  };
+}
+
+// The hidden states come from the first device, so that all are given the same ones.
+GraphSuite model_head_suite(const BenchOptions& options, const std::string& first_device,
+                            Activations activations) {
+  ComputeOptions generating = options.compute;
+  generating.device = first_device;
+  generating.policy.activations.reset();
+  Model model(*options.model, generating, download_display());
+  print_note("generating hidden states");
+  return [head = capture_head(model, suites::kHeadStates), activations](Bench& bench,
+                                                                        const compute::Device& device) {
+    return suites::run_model_head(bench, device, head, activations);
+  };
+}
+
+GraphSuite choose_graph_suite(const BenchOptions& options, const std::string& first_device) {
+  const Activations activations = parse_activations(options.compute.policy.activations.value_or("auto"));
+  refuse_unused_choices(options);
+  if (options.suite == BenchSuite::rope) return suites::run_rope;
+  if (options.suite == BenchSuite::ops) {
+    return options.matmuls.empty() ? GraphSuite(suites::run_ops) : matmul_suite(options, activations);
+  }
+  if (options.suite == BenchSuite::block) {
+    suites::BlockSizes sizes;
+    if (options.tokens) sizes.tokens = *options.tokens;
+    return
+        [=](Bench& bench, const compute::Device& device) { return suites::run_block(bench, device, sizes); };
+  }
+  if (options.model) return model_head_suite(options, first_device, activations);
+  return [=](Bench& bench, const compute::Device& device) {
+    return suites::run_random_head(bench, device, {}, activations);
+  };
+}
+
+std::vector<Report> run_graph_suite(const BenchOptions& options, const BenchSettings& settings) {
+  // The suites read these two themselves. The other options are checked as for any command.
+  ComputeOptions rest = options.compute;
+  rest.policy.weights.reset();
+  rest.policy.activations.reset();
+  std::vector<compute::Device> devices;
+  for (const Compute& checked : open_devices(rest))
+    devices.emplace_back(checked.backend->info().device, rest.threads);
+
+  const GraphSuite suite = choose_graph_suite(options, devices.front().name());
+  std::vector<Report> reports;
+  for (const compute::Device& device : devices) {
+    if (devices.size() > 1) print_note("on " + device.name());
+    Bench bench(backend_of(device), settings);
+    reports.push_back(suite(bench, device));
+  }
+  return reports;
+}
+
 }  // namespace
 
 int run_bench(const BenchOptions& options) {
@@ -28,28 +144,17 @@ int run_bench(const BenchOptions& options) {
                                .filter = options.filter.value_or(""),
                                .progress = print_note};
   validate(settings);
-  const ModelSizes sizes{options.prompt, options.generate, options.depth, options.batch};
-  const std::vector<Compute> devices = open_devices(options.compute);
+  const bool times_graphs = options.suite != BenchSuite::limits && options.suite != BenchSuite::model;
+  const std::vector<Report> reports =
+      times_graphs ? run_graph_suite(options, settings) : run_limits_or_model(options, settings);
 
-  std::optional<ModelFiles> model;
-  if (options.suite == BenchSuite::model) {
-    model = fetch_model_files(*ModelSource::open(options.model.value_or(""), download_display()),
-                              options.compute.random_weights);
-  }
-
-  std::optional<Report> report;
-  for (const Compute& device : devices) {
-    Bench bench(*device.backend, settings);
-    const Report part =
-        model ? run_model_suite(bench, *model, device.engine, sizes) : run_limits_suite(bench);
-    if (report) {
-      report->append(part);
-    } else {
-      report = part;
-    }
-  }
-  print(options.json ? format_json(*report) : format_table(*report));
-  return kExitDone;
+  Report joined = reports.front();
+  for (size_t i = 1; i < reports.size(); ++i) joined.append(reports[i]);
+  const bool is_side_by_side = times_graphs && reports.size() > 1;
+  print(options.json      ? format_json(joined)
+        : is_side_by_side ? format_side_by_side(reports)
+                          : format_table(joined));
+  return joined.passed() ? kExitDone : kExitVerdictFailed;
 }
 
 }  // namespace assay::cli

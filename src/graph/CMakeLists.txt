@@ -1,6 +1,7 @@
 assay_library(graph
   SOURCES
     backend.cpp
+    describe.cpp
     fusion.cpp
     graph.cpp
     launch.cpp

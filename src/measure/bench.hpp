@@ -5,6 +5,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "measure/limits.hpp"
 #include "measure/report.hpp"
@@ -33,13 +34,22 @@ struct Repeats {
   double patience_s = 0;
 };
 
-// One row's work.
+// One row's work, where only a part of each run counts.
 struct Task {
   std::string name;
   int64_t working_set_bytes = 0;
   DType activations = DType::f32;
   std::function<void()> warm_up;
   std::function<double()> sample_us;  // Runs once, and times the part that counts.
+};
+
+// One row's work, where a call is timed whole.
+struct Job {
+  std::string name;
+  int64_t working_set_bytes = 0;
+  DType activations = DType::f32;
+  std::function<void()> call;
+  std::function<void()> prepare = [] {};  // Runs before each sample, outside the clock.
 };
 
 // What the suites share: one device, its limits, and the way to time a row.
@@ -59,6 +69,9 @@ class Bench {
 
   // The row lacks only its cost. Each of its limits is the median of readings before and after each sample.
   Row measure(const Task& task, const Repeats& defaults);
+  // The same for jobs that may be short. They take turns, so that a burst of noise spoils only some samples
+  // of each. A turn reads the job's limits, warms the caches again and takes a tenth of its samples.
+  std::vector<Row> measure_in_rounds(std::span<const Job> jobs, const Repeats& defaults);
   Machine machine();
 
  private:

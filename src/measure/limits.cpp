@@ -49,11 +49,18 @@ Limit Limits::bandwidth_for(int64_t working_set_bytes) const {
 }
 
 Limit Limits::peak_for(DType activations) const {
+  if (activations == DType::q8 && has(Limit::int8_peak)) return Limit::int8_peak;
   return activations == DType::bf16 && has(Limit::bf16_peak) ? Limit::bf16_peak : Limit::f32_peak;
 }
 
 ProbeResult Limits::probe(Limit limit, int warmups, int runs) {
   const std::vector<Probe>& probes = probes_.at(limit);
+  ProbeResult result = race(limit, probes, warmups, runs);
+  fastest_[limit] = *std::ranges::find(probes, result.probe, &Probe::name);
+  return result;
+}
+
+ProbeResult Limits::race(Limit limit, std::span<const Probe> probes, int warmups, int runs) {
   std::vector<std::vector<double>> samples_us(probes.size());
   for (int run = -warmups; run < runs; ++run) {
     for (size_t i = 0; i < probes.size(); ++i) {
@@ -72,6 +79,11 @@ ProbeResult Limits::probe(Limit limit, int warmups, int runs) {
 }
 
 double Limits::read(Limit limit) { return probe(limit, 0, kRunsPerReading).per_s(); }
+
+double Limits::glance(Limit limit) {
+  if (!fastest_.contains(limit)) read(limit);
+  return race(limit, {&fastest_[limit], 1}, 0, kRunsPerReading).per_s();
+}
 
 std::optional<double> Limits::highest(Limit limit) {
   if (!has(limit)) return std::nullopt;

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <span>
 #include <string_view>
 #include <vector>
 
@@ -46,8 +47,10 @@ class Limits {
 
   // Runs the limit's probes in turns, so that drift favours none. The device must have the limit.
   ProbeResult probe(Limit limit, int warmups, int runs);
-  // A quick reading, in bytes, operations or launches per second.
+  // A reading of the fastest probe, in bytes, operations or launches per second. It flushes the caches.
   double read(Limit limit);
+  // A reading that takes a fraction of the time: it runs only the probe that was fastest when all last ran.
+  double glance(Limit limit);
   // The highest reading so far. Takes one if there is none.
   std::optional<double> highest(Limit limit);
 
@@ -55,9 +58,12 @@ class Limits {
   int64_t resident_bytes() const { return resident_bytes_; }
 
  private:
+  ProbeResult race(Limit limit, std::span<const Probe> probes, int warmups, int runs);
+
   Instruments instruments_;
   int threads_;
   std::map<Limit, std::vector<Probe>> probes_;
+  std::map<Limit, Probe> fastest_;
   std::map<Limit, double> highest_;
   int64_t resident_bytes_ = 0;
 };

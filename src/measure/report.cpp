@@ -24,7 +24,12 @@ std::optional<double> Row::limit_share() const {
   return least_us(cost, *limit) / timing.median_us;
 }
 
+bool Report::passed() const {
+  return std::ranges::none_of(checks, [](const Verdict& check) { return check.fault.has_value(); });
+}
+
 void Report::append(const Report& other) {
+  checks.insert(checks.end(), other.checks.begin(), other.checks.end());
   rows.insert(rows.end(), other.rows.begin(), other.rows.end());
   for (const std::string& note : other.notes) {
     if (std::ranges::find(notes, note) == notes.end()) notes.push_back(note);

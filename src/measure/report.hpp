@@ -14,18 +14,21 @@ namespace assay {
 struct Reading {
   Limit limit = Limit::memory_bandwidth;
   double per_s = 0;
+  std::vector<double> all_per_s = {};  // Those of which it is the median, in the order taken.
 };
 
 // One timed piece of work. The cost and the tokens are those of one sample.
 struct Row {
   std::string name;
   std::string device;
-  std::string kernel;  // Empty if the row runs many.
+  std::string kernel;  // Several are joined by " + ". Empty for a whole model.
   Timing timing;
   Cost cost;
   int64_t tokens = 0;
   std::optional<Reading> bandwidth;
   std::optional<Reading> peak;
+  int calls_per_sample = 1;           // A sample is the mean of so many calls.
+  std::optional<int64_t> work_bytes;  // Memory beyond the parameters, the inputs and the output.
 
   // Whichever of the two readings asks for more time.
   std::optional<Reading> binding_limit() const;
@@ -59,19 +62,30 @@ struct ModelUse {
   }
 };
 
+// A test of a result, rather than of a time.
+struct Verdict {
+  std::string name;
+  std::string device;
+  std::optional<std::string> fault;  // Nothing if it passed.
+};
+
 struct Report {
   Machine machine;
   std::optional<ModelUse> model;
   std::vector<Row> rows;
   std::vector<std::string> notes;
+  std::vector<Verdict> checks;
 
-  // Takes the rows and notes of another device. The machine and the model stay those of the first, since a
-  // process has only one peak memory.
+  bool passed() const;
+  // Takes the rows, notes and checks of another device. The machine and the model stay those of the first,
+  // since a process has only one peak memory.
   void append(const Report& other);
 };
 
-// Both end in a newline.
+// Each ends in a newline.
 std::string format_json(const Report& report);
 std::string format_table(const Report& report);
+// One line for each row, with the times on each report's device, and the first one's speedup over the others.
+std::string format_side_by_side(const std::vector<Report>& reports);
 
 }  // namespace assay

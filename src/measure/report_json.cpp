@@ -34,6 +34,18 @@ Json json_of(const ModelUse& model) {
           {"memory_bound_bytes", model.memory_bound_bytes()}};
 }
 
+void add_reading(Json& row, const std::string& kind, const std::string& unit, const Reading& reading) {
+  row[kind] = name_of(reading.limit);
+  row[kind + unit] = reading.per_s / kGiga;
+  for (const double per_s : reading.all_per_s) row[kind + "_readings" + unit].push_back(per_s / kGiga);
+}
+
+Json json_of(const Verdict& check) {
+  Json json = {{"name", check.name}, {"device", check.device}, {"passed", !check.fault}};
+  if (check.fault) json["fault"] = *check.fault;
+  return json;
+}
+
 Json json_of(const Row& row) {
   Json json = {{"name", row.name},
                {"device", row.device},
@@ -49,14 +61,10 @@ Json json_of(const Row& row) {
     json["tokens"] = row.tokens;
     json["tokens_per_s"] = row.tokens_per_s();
   }
-  if (row.bandwidth) {
-    json["bandwidth"] = name_of(row.bandwidth->limit);
-    json["bandwidth_gb_s"] = row.bandwidth->per_s / kGiga;
-  }
-  if (row.peak) {
-    json["peak"] = name_of(row.peak->limit);
-    json["peak_gflop_s"] = row.peak->per_s / kGiga;
-  }
+  if (row.work_bytes) json["work_bytes"] = *row.work_bytes;
+  if (row.bandwidth) add_reading(json, "bandwidth", "_gb_s", *row.bandwidth);
+  if (row.peak) add_reading(json, "peak", "_gflop_s", *row.peak);
+  if (row.calls_per_sample > 1) json["calls_per_sample"] = row.calls_per_sample;
   json["samples_us"] = row.timing.samples_us;
   return json;
 }
@@ -69,6 +77,7 @@ std::string format_json(const Report& report) {
   json["rows"] = Json::array();
   for (const Row& row : report.rows) json["rows"].push_back(json_of(row));
   json["notes"] = report.notes;
+  for (const Verdict& check : report.checks) json["checks"].push_back(json_of(check));
   return json.dump(-1, ' ', false, Json::error_handler_t::replace) + '\n';
 }
 

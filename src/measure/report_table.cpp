@@ -61,22 +61,72 @@ constexpr Column kColumns[] = {
     {"kernel", false, [](const Row& row) { return row.kernel; }},
 };
 
+// A column's text, from its title down.
+struct Cells {
+  bool numeric = true;
+  std::vector<std::string> lines;
+};
+
 // Leaves out the columns that no row fills.
-std::string format_rows(const std::vector<Row>& rows) {
-  std::vector<std::string> lines(rows.size() + 1);
-  for (const Column& column : kColumns) {
-    std::vector<std::string> cells{std::string(column.title)};
-    for (const Row& row : rows) cells.push_back(column.cell(row));
+std::string align(const std::vector<Cells>& columns) {
+  std::vector<std::string> lines(columns.front().lines.size());
+  if (lines.size() == 1) return "";
+  for (const auto& [numeric, cells] : columns) {
     if (std::all_of(cells.begin() + 1, cells.end(), [](const auto& cell) { return cell.empty(); })) continue;
     size_t width = 0;
     for (const std::string& cell : cells) width = std::max(width, cell.size());
     for (size_t i = 0; i < cells.size(); ++i) {
       const std::string padding(width - cells[i].size(), ' ');
-      lines[i] += (column.numeric ? padding + cells[i] : cells[i] + padding) + "  ";
+      lines[i] += (numeric ? padding + cells[i] : cells[i] + padding) + "  ";
     }
   }
-  std::string text;
+  std::string text = "\n";
   for (const std::string& line : lines) text += line.substr(0, line.find_last_not_of(' ') + 1) + '\n';
+  return text;
+}
+
+std::string format_rows(const std::vector<Row>& rows) {
+  std::vector<Cells> columns;
+  for (const Column& column : kColumns) {
+    Cells& cells = columns.emplace_back(Cells{column.numeric, {std::string(column.title)}});
+    for (const Row& row : rows) cells.lines.push_back(column.cell(row));
+  }
+  return align(columns);
+}
+
+const Row* find_row(const Report& report, const std::string& name) {
+  const auto row = std::ranges::find(report.rows, name, &Row::name);
+  return row == report.rows.end() ? nullptr : &*row;
+}
+
+// A row that failed its check on one device has no times there.
+std::string format_rows_side_by_side(const std::vector<Report>& reports,
+                                     const std::vector<std::string>& names) {
+  std::vector<Cells> columns{{false, {"row"}}};
+  for (const std::string& name : names) columns[0].lines.push_back(name);
+  for (const Report& report : reports) {
+    Cells medians{true, {report.machine.device.device + " median"}};
+    Cells p95s{true, {"p95"}};
+    Cells speedups{true, {reports.front().machine.device.device + " speedup"}};
+    for (const std::string& name : names) {
+      const Row* row = find_row(report, name);
+      const Row* first = find_row(reports.front(), name);
+      const bool compares = row != nullptr && first != nullptr && row != first;
+      medians.lines.push_back(row != nullptr ? format_time(row->timing.median_us) : "");
+      p95s.lines.push_back(row != nullptr ? format_time(row->timing.p95_us) : "");
+      speedups.lines.push_back(compares ? format_number(row->timing.median_us / first->timing.median_us) + "x"
+                                        : "");
+    }
+    columns.insert(columns.end(), {medians, p95s, speedups});
+  }
+  return align(columns);
+}
+
+std::string format_remarks(const Report& report) {
+  std::string text = report.notes.empty() && report.checks.empty() ? "" : "\n";
+  for (const std::string& note : report.notes) text += note + '\n';
+  for (const auto& [name, device, fault] : report.checks)
+    text += fmt::format("{} on {}: {}\n", name, device, fault ? "FAILED: " + *fault : "passed");
   return text;
 }
 
@@ -97,11 +147,23 @@ std::string format_model(const ModelUse& model) {
 }  // namespace
 
 std::string format_table(const Report& report) {
-  std::string text = format_machine(report.machine.device) + '\n' + format_rows(report.rows);
+  std::string text = format_machine(report.machine.device) + format_rows(report.rows);
   if (report.model) text += '\n' + format_model(*report.model);
-  if (!report.notes.empty()) text += '\n';
-  for (const std::string& note : report.notes) text += note + '\n';
-  return text;
+  return text + format_remarks(report);
+}
+
+std::string format_side_by_side(const std::vector<Report>& reports) {
+  std::string text;
+  Report joined;
+  for (const Report& report : reports) {
+    text += report.machine.device.device + ": " + format_machine(report.machine.device);
+    joined.append(report);
+  }
+  std::vector<std::string> names;
+  for (const Row& row : joined.rows) {
+    if (std::ranges::find(names, row.name) == names.end()) names.push_back(row.name);
+  }
+  return text + format_rows_side_by_side(reports, names) + format_remarks(joined);
 }
 
 }  // namespace assay

@@ -9,7 +9,12 @@ assay_library(measure
     report.cpp
     report_json.cpp
     report_table.cpp
+    text_table.cpp
     timing.cpp
+    units.cpp
   PUBLIC assay_engine assay_graph)
 
+assay_library(check SOURCES check_report.cpp PUBLIC assay_conformance assay_measure)
+
+add_subdirectory(compare)
 add_subdirectory(conformance)

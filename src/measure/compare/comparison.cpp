@@ -1,0 +1,82 @@
+#include "measure/compare/comparison.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+
+#include "base/error.hpp"
+#include "formats/untrusted_text.hpp"
+#include "measure/compare/machine_drift.hpp"
+
+namespace assay {
+namespace {
+
+constexpr size_t kLeastSamplesForNoise = 3;
+
+std::vector<std::string> differences(const SavedRun& old_run, const SavedRun& new_run) {
+  std::vector<std::string> warnings;
+  const auto note = [&](std::string_view key, const auto& before, const auto& after) {
+    if (before == after) return;
+    warnings.push_back(fmt::format("The machines differ: {} was \"{}\" and is \"{}\".", key,
+                                   excerpt(fmt::format("{}", before)), excerpt(fmt::format("{}", after))));
+  };
+  note("cpu", old_run.machine.cpu, new_run.machine.cpu);
+  note("isa", old_run.machine.isa, new_run.machine.isa);
+  note("threads", old_run.machine.threads, new_run.machine.threads);
+  return warnings;
+}
+
+[[noreturn]] void refuse_unrelated(const SavedRun& old_run, const SavedRun& new_run) {
+  const auto describe = [](const SavedRun& run) {
+    if (run.rows.empty()) return run.file + " is empty";
+    const SavedRow& row = run.rows.front();
+    return fmt::format("{} starts with \"{}\" on {}", run.file, excerpt(row.name), excerpt(row.device));
+  };
+  fail("The runs have no row in common: {}, and {}. Give two runs of one suite on one device.",
+       describe(old_run), describe(new_run));
+}
+
+}  // namespace
+
+int64_t Comparison::count(Change change) const {
+  return std::ranges::count(rows, change, [](const ComparedRow& row) { return row.judgement.change; });
+}
+
+Comparison compare_runs(const SavedRun& old_run, const SavedRun& new_run, double threshold) {
+  if (!std::isfinite(threshold) || threshold < 0)
+    fail("--threshold: found {}. Give a fraction from 0 up, such as 0.1 for 10%.", threshold);
+
+  Comparison comparison{.threshold = threshold, .warnings = differences(old_run, new_run)};
+  std::multimap<RowId, const SavedRow*> unmatched;
+  for (const SavedRow& row : new_run.rows) unmatched.emplace(RowId{row.name, row.device}, &row);
+
+  int64_t thin_rows = 0;
+  for (const SavedRow& before : old_run.rows) {
+    const RowId id{before.name, before.device};
+    const auto match = unmatched.lower_bound(id);
+    if (match == unmatched.end() || match->first != id) {
+      comparison.vanished.push_back(id);
+      continue;
+    }
+    const SavedRow& after = *match->second;
+    unmatched.erase(match);
+    const Drift drift = drift_of(before, after, old_run.machine.limits, new_run.machine.limits);
+    comparison.rows.push_back({id, judge(before.samples_us, after.samples_us, drift, threshold)});
+    if (std::min(before.samples_us.size(), after.samples_us.size()) < kLeastSamplesForNoise) ++thin_rows;
+  }
+  if (comparison.rows.empty()) refuse_unrelated(old_run, new_run);
+  for (const auto& entry : unmatched) comparison.added.push_back(entry.first);
+
+  if (thin_rows > 0) {
+    comparison.warnings.push_back(
+        fmt::format("Fewer than {} samples say little about noise, in {} of the rows. Raise --iterations.",
+                    kLeastSamplesForNoise, thin_rows));
+  }
+  if (threshold >= 1) {
+    comparison.warnings.push_back(fmt::format(
+        "--threshold is a fraction: {} lets a row take {} times as long.", threshold, 1 + threshold));
+  }
+  return comparison;
+}
+
+}  // namespace assay

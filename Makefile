@@ -99,12 +99,13 @@ test-highway: ## Check the kernels on a current Highway (needs micromamba)
 
 test-all: test lint test-asan test-tsan test-neon test-avx512 test-fuzz test-gcc test-highway ## Run every check
 
-bench: ## Measure assay beside llama.cpp and tokenizers
+# PEER_PYTHON may name a Python that already has bench/requirements.txt.
+bench: ## Measure assay beside llama.cpp, PyTorch, ONNX Runtime and tokenizers
 	$(call install,build test python bench)
 	$(call configure,build,-DASSAY_TESTS=ON)
-	cmake --build build --target assay tokenizer_speed
-	python3 bench/peers.py
-	build/peers/venv/bin/python bench/scorecard.py $(SCORECARD)
+	cmake --build build --target assay assay_logits tokenizer_speed
+	python3 bench/peers.py $(if $(PEER_PYTHON),--python $(PEER_PYTHON))
+	$(or $(PEER_PYTHON),build/peers/venv/bin/python) bench/scorecard.py $(SCORECARD)
 
 clean: ## Remove the build folders
 	rm -rf build build-*/

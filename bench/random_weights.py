@@ -1,125 +1,128 @@
-"""Random weights in a published shape: BF16 safetensors, and the same values as BF16 and F16 GGUF."""
+"""Files of random weights in a published shape, good for timing only. They repeat one block of values."""
 
 import json
+import math
+import os
 import shutil
-from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import BinaryIO
 
 import gguf
 import numpy as np
-from numpy.typing import NDArray
-from processes import progress
+from gguf_layouts import PER_LAYER_TABLE, Config, Shape, layout_of
+from processes import MeasurementError
 
-Config = dict[str, Any]
-Weights = dict[str, NDArray[np.uint16]]  # BF16 bits, under the checkpoint's names.
-
-GGUF_TYPES = ("F16", "BF16")
 WEIGHT_RADIUS = 0.035  # Uniform values with the deviation that `transformers` initializes with, 0.02.
+BLOCK_VALUES = 4_194_301  # A prime, so that no two rows of a matrix are the same.
+VALUE_BYTES = {"F32": 4, "F16": 2, "BF16": 2}
+SPARE_DISK_BYTES = 10**9
+
+# The checkpoint's name for each GGUF tensor of a Llama or Qwen3.
+CHECKPOINT_NAMES = {
+    "token_embd": "embed_tokens",
+    "output_norm": "norm",
+    "blk": "layers",
+    "attn_norm": "input_layernorm",
+    "attn_output": "self_attn.o_proj",
+    "ffn_norm": "post_attention_layernorm",
+    **{f"attn_{part}": f"self_attn.{part}_proj" for part in "qkv"},
+    **{f"attn_{part}_norm": f"self_attn.{part}_norm" for part in "qk"},
+    **{f"ffn_{part}": f"mlp.{part}_proj" for part in ("gate", "up", "down")},
+}
 
 
-def tensor_shapes(config: Config) -> Iterator[tuple[str, tuple[int, ...]]]:
-    """The tensors of a Llama or Qwen3 whose embedding is tied."""
-    hidden, mlp, head = config["hidden_size"], config["intermediate_size"], config["head_dim"]
-    queries, keys = config["num_attention_heads"] * head, config["num_key_value_heads"] * head
-    layer: dict[str, tuple[int, ...]] = {
-        "input_layernorm": (hidden,),
-        "self_attn.q_proj": (queries, hidden),
-        "self_attn.k_proj": (keys, hidden),
-        "self_attn.v_proj": (keys, hidden),
-        "self_attn.o_proj": (hidden, queries),
-        "post_attention_layernorm": (hidden,),
-        "mlp.gate_proj": (mlp, hidden),
-        "mlp.up_proj": (mlp, hidden),
-        "mlp.down_proj": (hidden, mlp),
-    }
-    if config["model_type"] == "qwen3":
-        layer |= {"self_attn.q_norm": (head,), "self_attn.k_norm": (head,)}
-    yield "model.embed_tokens.weight", (config["vocab_size"], hidden)
-    for index in range(config["num_hidden_layers"]):
-        for name, shape in layer.items():
-            yield f"model.layers.{index}.{name}.weight", shape
-    yield "model.norm.weight", (hidden,)
+@cache
+def block(kind: str, centre: int) -> memoryview:
+    values = centre + (np.random.default_rng(0).random(BLOCK_VALUES, np.float32) - 0.5) * (2 * WEIGHT_RADIUS)
+    if kind == "BF16":
+        return memoryview((values.view(np.uint32) >> 16).astype(np.uint16).tobytes())
+    return memoryview(values.astype(np.float16 if kind == "F16" else np.float32).tobytes())
 
 
-def make_weights(config: Config) -> Weights:
-    generator = np.random.default_rng(0)
-    weights = {}
-    for name, shape in tensor_shapes(config):
-        values = (generator.random(shape, dtype=np.float32) - 0.5) * (2 * WEIGHT_RADIUS)
-        if len(shape) == 1:
-            values += 1
-        weights[name] = (values.view(np.uint32) >> 16).astype(np.uint16)
-    return weights
+def size_of(shape: Shape, kind: str) -> int:
+    return math.prod(shape) * VALUE_BYTES[kind]
 
 
-def widened(bits: NDArray[np.uint16]) -> NDArray[np.float32]:
-    return (bits.astype(np.uint32) << 16).view(np.float32)
+def write_tensor(file: BinaryIO, shape: Shape, kind: str) -> None:
+    """Vectors are gains, so they lie around 1. Each tensor starts at its own place in the block."""
+    values = block(kind, centre=1 if len(shape) == 1 else 0)
+    start, left = file.tell() % BLOCK_VALUES * VALUE_BYTES[kind], size_of(shape, kind)
+    while left > 0:
+        left -= file.write(values[start : start + left])
+        start = 0
 
 
-def write_safetensors(path: Path, weights: Weights) -> None:
-    """By hand, because NumPy has no BF16 type to give the format's own library."""
-    header, offset = {}, 0
-    for name, bits in weights.items():
-        header[name] = {"dtype": "BF16", "shape": bits.shape, "data_offsets": [offset, offset + bits.nbytes]}
-        offset += bits.nbytes
+def require_disk(path: Path, needed: int) -> None:
+    free = shutil.disk_usage(path.parent).free
+    if free < needed + SPARE_DISK_BYTES:
+        raise MeasurementError(f"{path} needs {needed / 1e9:.1f} GB, and only {free / 1e9:.1f} GB are free.")
+
+
+def write_safetensors(path: Path, config: Config) -> None:
+    """In BF16, and by hand, because NumPy has no such type to give the format's own library."""
+    tensors = layout_of(config).tensors
+    header, end = {}, 0
+    for name, shape in tensors.items():
+        start, end = end, end + size_of(shape, "BF16")
+        own_name = ".".join(CHECKPOINT_NAMES.get(part, part) for part in name.split("."))
+        header[f"model.{own_name}"] = {"dtype": "BF16", "shape": shape, "data_offsets": [start, end]}
     text = json.dumps(header).encode()
     text += b" " * (-len(text) % 8)
+    require_disk(path, end)
     with path.open("wb") as file:
         file.write(len(text).to_bytes(8, "little") + text)
-        for bits in weights.values():
-            file.write(bits.data)
+        for shape in tensors.values():
+            write_tensor(file, shape, "BF16")
 
 
-def write_gguf(path: Path, config: Config, weights: Weights, kind: str) -> None:
-    """Good for timing only: it has no vocabulary, and Llama's rotary lanes keep their order."""
-    writer = gguf.GGUFWriter(path, config["model_type"])
-    writer.add_file_type(gguf.LlamaFileType[f"MOSTLY_{kind}"])
-    writer.add_block_count(config["num_hidden_layers"])
-    writer.add_context_length(config["max_position_embeddings"])
-    writer.add_embedding_length(config["hidden_size"])
-    writer.add_feed_forward_length(config["intermediate_size"])
-    writer.add_head_count(config["num_attention_heads"])
-    writer.add_head_count_kv(config["num_key_value_heads"])
-    writer.add_key_length(config["head_dim"])
-    writer.add_value_length(config["head_dim"])
-    writer.add_rope_freq_base(float(config["rope_theta"]))
-    writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
-    writer.add_vocab_size(config["vocab_size"])
-    writer.add_tokenizer_model("none")
-
-    names = gguf.get_tensor_name_map(
-        gguf.MODEL_ARCH[config["model_type"].upper()], config["num_hidden_layers"]
+def add_vocabulary(writer: gguf.GGUFWriter, size: int) -> None:
+    """The least that is a byte-level BPE: the bytes, one merge and an end token, then padding."""
+    visible = [*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)]
+    tokens = [*map(chr, [*visible, *range(0x100, 0x200 - len(visible))]), "in", "<|endoftext|>"]
+    end, padding = len(tokens) - 1, range(len(tokens), size)
+    writer.add_tokenizer_model("gpt2")
+    writer.add_tokenizer_pre("gpt-2")
+    writer.add_token_list(tokens + [f"[PAD{index}]" for index in padding])
+    writer.add_token_types(
+        [gguf.TokenType.NORMAL] * end + [gguf.TokenType.CONTROL] + [gguf.TokenType.UNUSED] * len(padding)
     )
-    for name, bits in weights.items():
-        gguf_name = f"{names[name.removesuffix('.weight')]}.weight"
-        if bits.ndim == 1:
-            writer.add_tensor(gguf_name, widened(bits))
-        elif kind == "F16":
-            writer.add_tensor(gguf_name, widened(bits).astype(np.float16))
-        else:
-            writer.add_tensor(gguf_name, bits, raw_dtype=gguf.GGMLQuantizationType.BF16)
+    writer.add_token_merges(["i n"])
+    writer.add_bos_token_id(end)
+    writer.add_eos_token_id(end)
+
+
+def write_gguf(path: Path, config: Config, kind: str) -> None:
+    """`kind` is F16 or BF16. Vectors and routers are F32, as llama.cpp's converter leaves them."""
+    layout = layout_of(config)
+    kinds = {
+        name: "F32" if len(shape) == 1 or "ffn_gate_inp" in name else kind
+        for name, shape in layout.tensors.items()
+    }
+    sizes = {name: size_of(shape, kinds[name]) for name, shape in layout.tensors.items()}
+    require_disk(path, sum(sizes.values()))
+
+    writer = gguf.GGUFWriter(path, layout.architecture)
+    writer.add_file_type(gguf.LlamaFileType[f"MOSTLY_{kind}"])
+    for key, value in layout.metadata.items():
+        add = {int: writer.add_uint32, float: writer.add_float32, list: writer.add_array}[type(value)]
+        add(f"{layout.architecture}.{key}", value)
+    add_vocabulary(writer, config["vocab_size"])
+    for name, shape in layout.tensors.items():
+        writer.add_tensor_info(
+            name, shape, np.dtype(np.void), sizes[name], gguf.GGMLQuantizationType[kinds[name]]
+        )
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
+    writer.write_ti_data_to_file()
     writer.close()
 
-
-def gguf_path(folder: Path, kind: str) -> Path:
-    return folder / f"{kind}.gguf"
-
-
-def ensure_checkpoints(config_path: Path, folder: Path) -> None:
-    """Writes the three files unless they are there. The config comes last and marks them as complete."""
-    copy = folder / "config.json"
-    if copy.exists() and copy.read_bytes() == config_path.read_bytes():
-        return
-    progress(f"writing random weights to {folder}")
-    folder.mkdir(parents=True, exist_ok=True)
-    copy.unlink(missing_ok=True)
-    config = json.loads(config_path.read_text())
-    weights = make_weights(config)
-    write_safetensors(folder / "model.safetensors", weights)
-    for kind in GGUF_TYPES:
-        write_gguf(gguf_path(folder, kind), config, weights, kind)
-    shutil.copyfile(config_path, copy)
+    with path.open("r+b") as file:
+        file.seek(0, os.SEEK_END)
+        for name, shape in layout.tensors.items():
+            file.write(bytes(-file.tell() % writer.data_alignment))
+            if name == PER_LAYER_TABLE:  # Half of E2B's file, and only looked up, so it is left as a hole.
+                file.seek(sizes[name], os.SEEK_CUR)
+            else:
+                write_tensor(file, shape, kinds[name])
+        file.write(bytes(-file.tell() % writer.data_alignment))

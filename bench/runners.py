@@ -1,13 +1,15 @@
 """assay and llama.cpp behind one way to ask for a workload. Both keep every report that they get."""
 
 import json
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 from peers import LLAMA_BATCHED_BENCH, LLAMA_BENCH
-from processes import output_of
-from random_weights import GGUF_TYPES, gguf_path
+from processes import MeasurementError, Word, output_of
+from score_table import Score, Target
 
 Report = dict[str, Any]
 
@@ -20,11 +22,18 @@ class Work:
     batch: int = 1
 
 
-def assay_bench(program: Path, threads: int | None, *arguments: str | int | Path) -> Report:
+def assay_bench(program: Path, threads: int | None, *arguments: Word) -> Report:
     if threads is not None:
         arguments += ("--threads", threads)
     report: Report = json.loads(output_of(program, "bench", *arguments, "--json"))
     return report
+
+
+def row_named(report: Report, name: str) -> Report:
+    for row in report["rows"]:
+        if row["name"] == name:
+            return dict(row)
+    raise MeasurementError(f'assay gave no row "{name}".')
 
 
 @dataclass
@@ -32,11 +41,12 @@ class Assay:
     program: Path
     threads: int
     model: Path
-    reports: list[Report] = field(default_factory=list)
+    options: tuple[str, ...]
+    reports: list[Report]
 
     def run(self, work: Work, samples: int = 1, activations: str = "auto") -> Report:
-        """Has a row for batch 1 too, ahead of the work's own."""
-        options: dict[str, str | int] = {
+        """Prefill's row comes first. There is a row for batch 1 too, ahead of the work's own."""
+        options: dict[str, Word] = {
             "--prompt": work.prompt,
             "--generate": work.generate,
             "--depth": work.depth,
@@ -46,7 +56,7 @@ class Assay:
             "--head": "full",
             "--speculate": "off",
         }
-        words = [word for option in options.items() for word in option]
+        words = [*self.options, *(word for option in options.items() for word in option)]
         self.reports.append(assay_bench(self.program, self.threads, "model", self.model, *words))
         return self.reports[-1]
 
@@ -60,33 +70,77 @@ class LlamaSetting:
         return f"{self.weights}, flash attention {self.flash_attention}"
 
 
-LLAMA_SETTINGS = [LlamaSetting(weights, flash) for weights in GGUF_TYPES for flash in ("on", "off")]
+def llama_settings(kinds: Iterable[str]) -> list[LlamaSetting]:
+    return [LlamaSetting(weights, flash) for weights in kinds for flash in ("on", "off")]
+
+
+@dataclass(frozen=True)
+class PeerSpeed:
+    tokens_per_s: float
+    setting: LlamaSetting
+
+
+@dataclass(frozen=True)
+class Speed:
+    tokens_per_s: float
+    limit_share: float
+
+    def share(self, target: Target) -> Score:
+        return Score(target, self.limit_share, f"{self.tokens_per_s:.1f} tokens/s")
+
+    def against(self, target: Target, peer: PeerSpeed) -> Score:
+        detail = f"{self.tokens_per_s:.1f} against {peer.tokens_per_s:.1f} with {peer.setting}"
+        return Score(target, self.tokens_per_s / peer.tokens_per_s, detail, self.limit_share)
+
+
+def speed_of(reports: list[Report], index: int = -1) -> Speed:
+    rows = [report["rows"][index] for report in reports]
+    return Speed(median(row["tokens_per_s"] for row in rows), median(row["limit_share"] for row in rows))
+
+
+def fastest(speeds: Iterable[PeerSpeed]) -> PeerSpeed:
+    return max(speeds, key=lambda speed: speed.tokens_per_s)
+
+
+def gguf_path(folder: Path, kind: str) -> Path:
+    return folder / f"{kind}.gguf"
 
 
 @dataclass
 class Llama:
     threads: int
-    model: Path
-    reports: list[Report] = field(default_factory=list)
+    folder: Path
+    reports: list[Report]
 
-    def tokens_per_s(self, work: Work, setting: LlamaSetting, samples: int = 1) -> list[float]:
-        common: list[str | int | Path] = ["-m", gguf_path(self.model, setting.weights)]
-        common += ["-fa", setting.flash_attention, "-t", self.threads]
+    def speed(self, work: Work, setting: LlamaSetting) -> PeerSpeed:
         if work.batch > 1:
-            return [self._batched(work, common) for _ in range(samples)]
-        sizes = ("-p", work.prompt, "-n", work.generate, "-d", work.depth, "-r", samples)
-        [report] = json.loads(output_of(LLAMA_BENCH, *common, *sizes, "-o", "json"))
-        self.reports.append(report)
-        return list(report["samples_ts"])
+            return PeerSpeed(self._batched(work, setting), setting)
+        return self.speeds(work, [setting.weights], setting.flash_attention)[0]
 
-    def _batched(self, work: Work, common: list[str | int | Path]) -> float:
+    def best(self, work: Work, settings: list[LlamaSetting]) -> PeerSpeed:
+        return fastest(self.speed(work, setting) for setting in settings)
+
+    def speeds(self, work: Work, kinds: Sequence[str], flash: str, samples: int = 1) -> list[PeerSpeed]:
+        """The median for each file, from one process, which fills the depth once and then restores it."""
+        files = ",".join(str(gguf_path(self.folder, kind)) for kind in kinds)
+        options: list[Word] = ["-m", files, "-fa", flash, "-t", self.threads, "-r", samples, "-o", "json"]
+        options += ["-n", work.generate, "-d", work.depth]
+        # Its own warm-up would repeat the whole prompt. A few tokens read the weights as well.
+        options += ["-p", f"4,{work.prompt}", "--no-warmup"] if work.prompt else ["-p", 0]
+        reports = json.loads(output_of(LLAMA_BENCH, *options))
+        reports = [report for report in reports if report["n_prompt"] == work.prompt]
+        self.reports += reports
+        return [
+            PeerSpeed(median(report["samples_ts"]), LlamaSetting(kind, flash))
+            for kind, report in zip(kinds, reports, strict=True)
+        ]
+
+    def _batched(self, work: Work, setting: LlamaSetting) -> float:
         prompt = work.depth + 1
-        context = work.batch * (prompt + work.generate)
-        sizes = ("-npp", prompt, "-ntg", work.generate, "-npl", work.batch, "-c", context)
-        output = output_of(LLAMA_BATCHED_BENCH, *common, *sizes, "--output-format", "jsonl")
+        options: list[Word] = ["-m", gguf_path(self.folder, setting.weights), "-fa", setting.flash_attention]
+        options += ["-t", self.threads, "-npp", prompt, "-ntg", work.generate, "-npl", work.batch]
+        options += ["-c", work.batch * (prompt + work.generate)]
+        output = output_of(LLAMA_BATCHED_BENCH, *options, "--output-format", "jsonl")
         [report] = [json.loads(line) for line in output.splitlines() if line.startswith("{")]
-        self.reports.append(report | {"arguments": [str(word) for word in common]})
+        self.reports.append(report | {"arguments": [str(word) for word in options]})
         return float(report["speed_tg"])
-
-    def best_setting(self, trial: Work, settings: list[LlamaSetting]) -> LlamaSetting:
-        return max(settings, key=lambda setting: self.tokens_per_s(trial, setting)[0])

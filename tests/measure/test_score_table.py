@@ -1,7 +1,11 @@
 """The scorecard's verdicts and its Markdown."""
 
 import pytest
-from score_table import BATCH_RATIO, DECODE_SHARE, PREFILL_RATIO, Score, format_table
+from score_table import RATIO, SHARE, Score, Target, format_table, format_time
+
+DECODE_SHARE = Target("Decode, share of memory bandwidth", SHARE, 0.80, 0.92)
+PREFILL_RATIO = Target("Prefill against llama.cpp", RATIO, 1.2, 1.8)
+BATCH_RATIO = Target("Batched decode against llama.cpp", RATIO)
 
 
 @pytest.mark.parametrize(
@@ -26,3 +30,11 @@ def test_table_has_a_column_for_each_shape_and_the_targets():
         "| Decode, share of memory bandwidth | 50.0% (a) **missed** | 85.0% (b) met | 80.0% | 92.0% |",
         "| Batched decode against llama.cpp |  | 2.00x (c) |  |  |",
     ]
+
+
+def test_cell_without_a_detail_has_no_brackets():
+    assert Score(PREFILL_RATIO, 1.5, "").cell() == "1.50x met"
+
+
+def test_times_take_the_unit_that_suits_them():
+    assert [format_time(us) for us in (2.345, 999, 12_340, 2e6)] == ["2.35 us", "999 us", "12.3 ms", "2.00 s"]

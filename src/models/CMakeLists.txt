@@ -4,12 +4,17 @@ assay_library(models
     config_fields.cpp
     decoder.cpp
     decoder_graph.cpp
+    experts.cpp
+    families/gemma3.cpp
+    families/gemma4.cpp
     families/gpt2.cpp
     families/llama.cpp
     families/mistral.cpp
     families/phi3.cpp
     families/qwen2.cpp
     families/qwen3.cpp
+    families/qwen3_moe.cpp
+    multimodal.cpp
     rope.cpp
     rotary_stack.cpp
     token_tables.cpp

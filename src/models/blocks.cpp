@@ -1,5 +1,7 @@
 #include "models/blocks.hpp"
 
+#include <cmath>
+
 #include "base/error.hpp"
 #include "base/tensor_views.hpp"
 
@@ -10,8 +12,20 @@ int width_of(const Graph& g, Value x) { return static_cast<int>(g.shape(x).colum
 
 Value weight_of(Graph& g, const Linear& layer) { return g.parameter(layer.name + ".weight", layer.weight); }
 
-Value vector_parameter(Graph& g, const Weights& place, int size, RandomFill fill) {
-  return g.parameter(place.name(), place.tensor({size}, fill));
+std::vector<int32_t> load_input_order(const Weights& place, int inputs) {
+  if (!place.is_stored()) return {};
+  std::vector<int32_t> order;
+  std::vector<bool> seen(inputs);
+  for (const float number : place.tensor({inputs}, {})->read_floats()) {
+    const bool is_column = number >= 0 && number < static_cast<float>(inputs) && std::trunc(number) == number;
+    if (!is_column || seen[static_cast<size_t>(number)]) {
+      place.refuse(fmt::format("{}, where each of 0 to {} must come once", number, inputs - 1),
+                   "Download the weights again.");
+    }
+    order.push_back(static_cast<int32_t>(number));
+    seen[order.back()] = true;
+  }
+  return order;
 }
 
 }  // namespace
@@ -19,17 +33,24 @@ Value vector_parameter(Graph& g, const Weights& place, int size, RandomFill fill
 Linear Linear::part(std::string_view part_name, int first, int count) const {
   return {.name = fmt::format("{}[{}]", name, part_name),
           .weight = sliced(weight, first, count),
-          .bias = bias ? sliced(bias, first, count) : nullptr};
+          .bias = bias ? sliced(bias, first, count) : nullptr,
+          .input_order = input_order};
 }
 
 Linear load_linear(const Weights& w, int inputs, int outputs, Bias bias) {
   return {.name = w.name(),
           .weight = w["weight"].tensor({outputs, inputs}, RandomFill::matrix(inputs)),
-          .bias = bias == Bias::added ? w["bias"].tensor({outputs}, RandomFill::bias()) : nullptr};
+          .bias = bias == Bias::added ? w["bias"].tensor({outputs}, RandomFill::bias()) : nullptr,
+          .input_order = load_input_order(w["input_order"], inputs)};
+}
+
+Value rounded_input(DecoderGraph& g, Value x, const TensorSource& /*weight*/) {
+  return g.round(x, g.options().activations);
 }
 
 Value project(DecoderGraph& g, const Linear& layer, Value x) {
-  const Value rounded = g.round(x, g.options().activations);
+  const Value ordered = layer.input_order.empty() ? x : g.reordered(x, layer.input_order);
+  const Value rounded = rounded_input(g, ordered, *layer.weight);
   const Value product = g.matmul(rounded, weight_of(g, layer));
   return layer.bias ? g.add(product, g.parameter(layer.name + ".bias", layer.bias)) : product;
 }
@@ -38,7 +59,18 @@ Value linear(DecoderGraph& g, Value x, const Weights& w, int outputs, Bias bias)
   return project(g, load_linear(w, width_of(g, x), outputs, bias), x);
 }
 
-Value look_up(DecoderGraph& g, const Linear& table, Value ids) { return g.gather(weight_of(g, table), ids); }
+Value look_up(DecoderGraph& g, const Linear& table, Value ids) {
+  if (!table.input_order.empty()) {
+    throw Error({.field = table.name + ".input_order",
+                 .found = "an embedding with reordered columns, which is not supported",
+                 .remedy = "Use a checkpoint whose embedding was not quantized in activation order."});
+  }
+  return g.gather(weight_of(g, table), ids);
+}
+
+Value vector_parameter(DecoderGraph& g, const Weights& place, int size, RandomFill fill) {
+  return g.parameter(place.name(), place.tensor({size}, fill));
+}
 
 Value rms_norm(DecoderGraph& g, Value x, const Weights& w, float eps) {
   return head_rms_norm(g, x, w, width_of(g, x), eps);
@@ -46,6 +78,11 @@ Value rms_norm(DecoderGraph& g, Value x, const Weights& w, float eps) {
 
 Value head_rms_norm(DecoderGraph& g, Value x, const Weights& w, int head_dim, float eps) {
   return g.rms_norm(x, vector_parameter(g, w["weight"], head_dim, RandomFill::gain()), eps);
+}
+
+Value shifted_rms_norm(DecoderGraph& g, Value x, const Weights& w, int width, float eps) {
+  const Tensor weight = w["weight"].tensor({width}, {.radius = RandomFill::gain().radius});
+  return g.rms_norm(x, g.parameter(w.name() + "[plus one].weight", shifted(weight, 1)), eps);
 }
 
 Value layer_norm(DecoderGraph& g, Value x, const Weights& w, float eps) {
@@ -66,6 +103,13 @@ Qkv project_fused_qkv(DecoderGraph& g, Value x, const Linear& fused, const Heads
   return {.q = project(g, fused.part("q", 0, query), x),
           .k = project(g, fused.part("k", query, kv), x),
           .v = project(g, fused.part("v", query + kv, kv), x)};
+}
+
+Qkv normalize_heads(DecoderGraph& g, const Qkv& qkv, const Weights& w, int head_dim, float eps) {
+  g.set_role(Role::attention);
+  return {.q = head_rms_norm(g, qkv.q, w["q_norm"], head_dim, eps),
+          .k = head_rms_norm(g, qkv.k, w["k_norm"], head_dim, eps),
+          .v = qkv.v};
 }
 
 Value rotary_attention(DecoderGraph& g, const Qkv& qkv, const Heads& heads, const Rotation& rotation,

@@ -2,6 +2,7 @@
 
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "models/decoder_graph.hpp"
 #include "models/weights.hpp"
@@ -18,6 +19,8 @@ struct Linear {
   std::string name;
   Tensor weight;  // [outputs, inputs]
   Tensor bias;    // [outputs], or null
+  // The input that each column of the weight multiplies. Empty if they are in their natural order.
+  std::vector<int32_t> input_order;
 
   // `count` outputs of a fused layer, as a layer of their own.
   Linear part(std::string_view part_name, int first, int count) const;
@@ -25,16 +28,23 @@ struct Linear {
 
 Linear load_linear(const Weights& w, int inputs, int outputs, Bias bias = Bias::none);
 
-// Rounds x as the options ask, multiplies, and adds the bias.
+// x, rounded as the options ask for a product with `weight`. Every matmul takes its input from here.
+Value rounded_input(DecoderGraph& g, Value x, const TensorSource& weight);
+// Orders and rounds x, multiplies, and adds the bias.
 Value project(DecoderGraph& g, const Linear& layer, Value x);
 // Loads and projects.
 Value linear(DecoderGraph& g, Value x, const Weights& w, int outputs, Bias bias = Bias::none);
 // The rows of the layer's weight that `ids` name.
 Value look_up(DecoderGraph& g, const Linear& table, Value ids);
 
+// The tensor of exactly this name.
+Value vector_parameter(DecoderGraph& g, const Weights& place, int size, RandomFill fill);
+
 Value rms_norm(DecoderGraph& g, Value x, const Weights& w, float eps);
 // Normalizes each head on its own, with one gain for all.
 Value head_rms_norm(DecoderGraph& g, Value x, const Weights& w, int head_dim, float eps);
+// Normalizes each run of `width` values, with a gain of 1 + weight.
+Value shifted_rms_norm(DecoderGraph& g, Value x, const Weights& w, int width, float eps);
 Value layer_norm(DecoderGraph& g, Value x, const Weights& w, float eps);
 
 struct Qkv {
@@ -47,6 +57,9 @@ struct Qkv {
 Qkv project_qkv(DecoderGraph& g, Value x, const Weights& w, const Heads& heads, Bias bias = Bias::none);
 // From one layer whose outputs are q, k and v.
 Qkv project_fused_qkv(DecoderGraph& g, Value x, const Linear& fused, const Heads& heads);
+
+// Normalizes each head of q and k, by the modules q_norm and k_norm.
+Qkv normalize_heads(DecoderGraph& g, const Qkv& qkv, const Weights& w, int head_dim, float eps);
 
 // Turns q and k, caches k and v, and attends with the usual scale. What follows is labelled attn_out.
 Value rotary_attention(DecoderGraph& g, const Qkv& qkv, const Heads& heads, const Rotation& rotation,

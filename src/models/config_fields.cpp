@@ -25,15 +25,10 @@ constexpr auto kActivations = std::to_array<std::pair<std::string_view, Activati
 });
 
 Heads read_heads(const ConfigFile& config, int hidden, const SizeDefaults& defaults) {
-  const int query = read_size(config, "num_attention_heads", kMaxHeads);
+  const int query = read_size(config, "num_attention_heads", kMaxHeads, defaults.heads);
   // In `transformers` a null here is not the family's default.
   const int usual_kv = config.is_null("num_key_value_heads") ? query : defaults.kv_heads.value_or(query);
-  const int kv = read_size(config, "num_key_value_heads", kMaxHeads, usual_kv);
-  if (query % kv != 0) {
-    config.refuse("num_key_value_heads",
-                  fmt::format("{}, which does not divide num_attention_heads ({})", kv, query),
-                  kRestoreConfig);
-  }
+  const int kv = read_kv_heads(config, "num_key_value_heads", query, usual_kv);
   const int dim = read_size(config, "head_dim", kMaxHeadDim, defaults.head_dim.value_or(hidden / query));
   if (dim == 0) {
     config.refuse("num_attention_heads",
@@ -52,17 +47,37 @@ int read_size(const ConfigFile& config, std::string_view key, int limit, std::op
   return size;
 }
 
+int read_count(const ConfigFile& config, std::string_view key, int limit, int fallback) {
+  const int64_t count = config.integer(key, fallback);
+  if (count < 0 || count > limit)
+    config.refuse(key, fmt::format("{}, which is not from 0 to {}", count, limit), kRestoreConfig);
+  return static_cast<int>(count);
+}
+
+int read_kv_heads(const ConfigFile& config, std::string_view key, int query, int fallback) {
+  const int kv = read_size(config, key, kMaxHeads, fallback);
+  if (query % kv != 0) {
+    config.refuse(key, fmt::format("{}, which does not divide num_attention_heads ({})", kv, query),
+                  kRestoreConfig);
+  }
+  return kv;
+}
+
 Sizes read_sizes(const ConfigFile& config, const SizeDefaults& defaults) {
   if (!config.section("per_layer_config").keys().empty()) {
     config.refuse("per_layer_config", "settings for single layers",
                   "All layers of this family must be alike.");
   }
-  const int hidden = read_size(config, "hidden_size", kMaxHiddenSize);
-  return {.vocabulary = read_size(config, "vocab_size", kMaxVocabularySize),
-          .layers = read_size(config, "num_hidden_layers", kMaxLayers),
+  return read_base_sizes(config, defaults);
+}
+
+Sizes read_base_sizes(const ConfigFile& config, const SizeDefaults& defaults) {
+  const int hidden = read_size(config, "hidden_size", kMaxHiddenSize, defaults.hidden);
+  return {.vocabulary = read_size(config, "vocab_size", kMaxVocabularySize, defaults.vocabulary),
+          .layers = read_size(config, "num_hidden_layers", kMaxLayers, defaults.layers),
           .hidden = hidden,
           .heads = read_heads(config, hidden, defaults),
-          .mlp = read_size(config, "intermediate_size", kMaxMlpSize),
+          .mlp = read_size(config, "intermediate_size", kMaxMlpSize, defaults.mlp),
           .max_context = read_size(config, "max_position_embeddings", kMaxContext, defaults.max_context)};
 }
 
@@ -71,6 +86,14 @@ float read_epsilon(const ConfigFile& config, std::string_view key, double fallba
   if (eps < 0 || eps > 1)
     config.refuse(key, fmt::format("{}, which is not from 0 to 1", eps), kRestoreConfig);
   return static_cast<float>(eps);
+}
+
+std::optional<double> read_magnitude(const ConfigFile& config, std::string_view key) {
+  if (!config.has(key)) return {};
+  const double value = config.number(key);
+  if (value < 1e-3 || value > 1e9)
+    config.refuse(key, fmt::format("{}, which is not from 0.001 to 1e9", value), kRestoreConfig);
+  return value;
 }
 
 Activation read_activation(const ConfigFile& config, std::string_view key, const char* fallback) {

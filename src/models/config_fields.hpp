@@ -19,6 +19,7 @@ inline constexpr int kMaxVocabularySize = 1 << 22;
 inline constexpr int kMaxContext = 1 << 24;  // RoPE needs every position to be exact in f32.
 
 inline constexpr const char* kRestoreConfig = "Restore the config.json published with these weights.";
+inline constexpr const char* kUseCausalLm = "Use a checkpoint of a causal language model.";
 
 struct Heads {
   int query = 0;
@@ -29,6 +30,8 @@ struct Heads {
   int kv_width() const { return kv * dim; }
   // 1 / sqrt(dim).
   float scale() const;
+
+  bool operator==(const Heads&) const = default;
 };
 
 struct Sizes {
@@ -45,15 +48,29 @@ struct SizeDefaults {
   std::optional<int> kv_heads;  // By default, one for each query head.
   std::optional<int> head_dim;  // By default, an equal share of the hidden size.
   int max_context = 0;
+  // By default these must be stated.
+  std::optional<int> vocabulary;
+  std::optional<int> layers;
+  std::optional<int> hidden;
+  std::optional<int> heads;
+  std::optional<int> mlp;
 };
 
 // An integer from 1 to `limit`.
 int read_size(const ConfigFile& config, std::string_view key, int limit, std::optional<int> fallback = {});
+// An integer from 0 to `limit`.
+int read_count(const ConfigFile& config, std::string_view key, int limit, int fallback);
+// A number of KV heads that `query` heads can share.
+int read_kv_heads(const ConfigFile& config, std::string_view key, int query, int fallback);
 
 // From the usual keys: vocab_size, num_hidden_layers, hidden_size and so on.
+Sizes read_base_sizes(const ConfigFile& config, const SizeDefaults& defaults);
+// The same, for a family in which per_layer_config may not override them.
 Sizes read_sizes(const ConfigFile& config, const SizeDefaults& defaults);
 
 float read_epsilon(const ConfigFile& config, std::string_view key, double fallback);
+// A number from 0.001 to 1e9, by which the family scales or caps something.
+std::optional<double> read_magnitude(const ConfigFile& config, std::string_view key);
 Activation read_activation(const ConfigFile& config, std::string_view key, const char* fallback);
 
 }  // namespace assay::models

@@ -37,24 +37,29 @@ const Family& find_family(const ConfigFile& config) {
       fmt::format("The supported families are {}.", supported));
 }
 
-// A class such as LlamaForCausalLM, or the bare LlamaModel, whose head may be its embedding.
+// A class such as LlamaForCausalLM, a multimodal wrapper, or the bare LlamaModel, whose head may be its
+// embedding.
 bool predicts_tokens(std::string name, const Family& family) {
   for (char& letter : name) {
     if (letter >= 'A' && letter <= 'Z') letter = static_cast<char>(letter - 'A' + 'a');
   }
+  std::string bare = std::string(family.model_type) + "model";
+  std::erase(bare, '_');
   return name.ends_with("forcausallm") || name.ends_with("lmheadmodel") ||
-         name == std::string(family.model_type) + "model";
+         name.ends_with("forconditionalgeneration") || name == bare;
 }
 
 void require_plain_causal_lm(const ConfigFile& config, const Family& family) {
-  constexpr const char* kUseCausalLm = "Use a checkpoint of a causal language model.";
+  using models::kUseCausalLm;
   const std::vector<std::string> classes = config.strings("architectures");
   const auto is_usable = [&](const std::string& name) { return predicts_tokens(name, family); };
   if (!classes.empty() && std::ranges::none_of(classes, is_usable)) {
     config.refuse("architectures", excerpt(classes.front()) + ", which does not predict the next token",
                   kUseCausalLm);
   }
-  if (!config.boolean("is_causal", true)) config.refuse("is_causal", "false, as in an encoder", kUseCausalLm);
+  for (const ConfigFile& level : {config, config.section("text_config")}) {
+    if (!level.boolean("is_causal", true)) level.refuse("is_causal", "false, as in an encoder", kUseCausalLm);
+  }
   for (const char* key : {"is_encoder_decoder", "add_cross_attention"}) {
     if (config.boolean(key, false)) config.refuse(key, "true, which needs an encoder", kUseCausalLm);
   }

@@ -6,6 +6,13 @@
 #include "graph/select_rows.hpp"
 
 namespace assay::models {
+namespace {
+
+constexpr const char* kOnesPrefix = "ones.";
+
+}  // namespace
+
+bool is_constant(const op::Parameter& parameter) { return parameter.name.starts_with(kOnesPrefix); }
 
 DecoderGraph::DecoderGraph(const DecoderOptions& options) : options_(options) {
   set_label({Role::embed});
@@ -13,6 +20,17 @@ DecoderGraph::DecoderGraph(const DecoderOptions& options) : options_(options) {
   ports_.positions = input("positions", {DType::i32, Shape(Symbol::tokens)});
   ports_.sequences = input("sequences", {DType::i32, Shape(Symbol::tokens)});
   ports_.output_rows = input("output_rows", {DType::i32, Shape(Symbol::outputs)});
+}
+
+Value DecoderGraph::ones(int size) {
+  return parameter(kOnesPrefix + std::to_string(size),
+                   tensor_of(DType::f32, {size}, std::vector<float>(size, 1)));
+}
+
+Value DecoderGraph::reordered(Value x, const std::vector<int32_t>& columns) {
+  const auto [entry, is_new] = reorderings_.try_emplace({x, columns});
+  if (is_new) entry->second = reorder(x, columns);
+  return entry->second;
 }
 
 Rotation DecoderGraph::rotation(const Rope& rope) {

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <map>
+#include <vector>
+
 #include "models/decoder.hpp"
 #include "models/rope.hpp"
 
@@ -29,6 +32,11 @@ class DecoderGraph : public Graph {
   // Labels the nodes that follow, within the current layer.
   void set_role(Role role) { set_label({role, label().layer}); }
 
+  // A parameter that is no weight of the model.
+  Value ones(int size);
+  // Graph::reorder, except that one order of one value is made once, so that its readers can be fused.
+  Value reordered(Value x, const std::vector<int32_t>& columns);
+
   Rotation rotation(const Rope& rope);
   Value rotate(Value x, const Rotation& by) { return rope(x, by.table, by.layout); }
 
@@ -46,6 +54,10 @@ class DecoderGraph : public Graph {
 
   DecoderOptions options_;
   DecoderPorts ports_;
+  std::map<std::pair<Value, std::vector<int32_t>>, Value> reorderings_;
 };
+
+// Whether DecoderGraph made the parameter, which no checkpoint then holds.
+bool is_constant(const op::Parameter& parameter);
 
 }  // namespace assay::models

@@ -5,15 +5,22 @@
 #include "models/decoder_graph.hpp"
 #include "models/weights.hpp"
 
-// The registry. Each line is a model_type, and families/TYPE.cpp defines its read_TYPE.
+// The registry. Each line is a model_type, whose read_TYPE is in its family's file in families/.
 // clang-format off
 #define ASSAY_FOR_EACH_FAMILY(FAMILY) \
+  FAMILY(gemma3)                      \
+  FAMILY(gemma3_text)                 \
+  FAMILY(gemma4)                      \
+  FAMILY(gemma4_text)                 \
+  FAMILY(gemma4_unified)              \
+  FAMILY(gemma4_unified_text)         \
   FAMILY(gpt2)                        \
   FAMILY(llama)                       \
   FAMILY(mistral)                     \
   FAMILY(phi3)                        \
   FAMILY(qwen2)                       \
-  FAMILY(qwen3)
+  FAMILY(qwen3)                       \
+  FAMILY(qwen3_moe)
 // clang-format on
 
 namespace assay::models {

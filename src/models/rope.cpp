@@ -160,6 +160,18 @@ void refuse_settings_by_layer_type(const ConfigFile& fields) {
   }
 }
 
+// For a family that pairs lanes across the whole head, `transformers` ignores the fraction in unscaled RoPE,
+// and cannot run it in a scaled one.
+Rope make_whole_head_rope(const ConfigFile& config, RopeSettings settings, int head_dim) {
+  if (settings.kind == "default") settings.rotary_fraction = 1;
+  if (settings.rotary_fraction < 1 && settings.kind != "proportional") {
+    config.refuse("partial_rotary_factor",
+                  fmt::format("{}, but this family turns the whole head", settings.rotary_fraction),
+                  kRestoreConfig);
+  }
+  return make_rope(settings, head_dim);
+}
+
 }  // namespace
 
 void RopeSettings::refuse_kind(std::string remedy) const {
@@ -236,16 +248,35 @@ Rope make_rope(const RopeSettings& settings, int head_dim) {
 }
 
 Rope read_whole_head_rope(const ConfigFile& config, const Sizes& sizes) {
-  RopeSettings settings = read_rope_settings(config, sizes.max_context);
-  // For such a family `transformers` ignores the fraction in unscaled RoPE, and cannot run it in a scaled
-  // one.
-  if (settings.kind == "default") settings.rotary_fraction = 1;
-  if (settings.rotary_fraction < 1 && settings.kind != "proportional") {
-    config.refuse("partial_rotary_factor",
-                  fmt::format("{}, but this family turns the whole head", settings.rotary_fraction),
-                  kRestoreConfig);
+  return make_whole_head_rope(config, read_rope_settings(config, sizes.max_context), sizes.heads.dim);
+}
+
+ConfigFile rope_fields_of(const ConfigFile& config, std::string_view layer_type) {
+  const ConfigFile parameters = config.section("rope_parameters");
+  if (!parameters.keys().empty() && !parameters.has("full_attention") &&
+      !parameters.has("sliding_attention")) {
+    config.refuse("rope_parameters", "one RoPE for all layers",
+                  "This family needs its settings under full_attention and sliding_attention.");
   }
-  return make_rope(settings, sizes.heads.dim);
+  return parameters.section(layer_type);
+}
+
+Rope read_layer_rope(const ConfigFile& config, const ConfigFile& fields, std::optional<double> theta,
+                     int head_dim, int max_context) {
+  constexpr std::string_view kFraction = "partial_rotary_factor";
+  const ConfigFile& holder = fields.has(kFraction) ? fields : config;
+  const RopeSettings settings{
+      .fields = fields,
+      .kind = fields.string(kind_key(fields), "default"),
+      .theta = read_theta(fields, "rope_theta", theta),
+      .rotary_fraction = require_within(holder, kFraction, holder.number(kFraction, 1), 0, 1),
+      .original_context = read_size(fields, "original_max_position_embeddings", kMaxContext, max_context),
+      .max_context = max_context};
+  return make_whole_head_rope(holder, settings, head_dim);
+}
+
+double read_theta(const ConfigFile& config, std::string_view key, std::optional<double> fallback) {
+  return require_within(config, key, config.number(key, fallback), kMinTheta, kMaxTheta);
 }
 
 }  // namespace assay::models

@@ -37,4 +37,11 @@ Rope make_rope(const RopeSettings& settings, int head_dim);
 // Both steps, for a family that pairs lanes across the whole head.
 Rope read_whole_head_rope(const ConfigFile& config, const Sizes& sizes);
 
+// The object in rope_parameters for one type of layer, such as full_attention. It is empty if absent.
+ConfigFile rope_fields_of(const ConfigFile& config, std::string_view layer_type);
+// From such an object, for whole heads. Its rope_theta must be there unless `theta` stands in.
+Rope read_layer_rope(const ConfigFile& config, const ConfigFile& fields, std::optional<double> theta,
+                     int head_dim, int max_context);
+double read_theta(const ConfigFile& config, std::string_view key, std::optional<double> fallback);
+
 }  // namespace assay::models

@@ -13,7 +13,9 @@ namespace {
 
 constexpr const char* kMismatchRemedy = "Use the config and the weights that were published together.";
 
-DType declared_dtype(const ConfigFile& config) {
+DType declared_dtype(const ConfigFile& whole) {
+  const ConfigFile config =
+      whole.has("dtype") || whole.has("torch_dtype") ? whole : whole.section("text_config");
   const char* key = config.has("dtype") ? "dtype" : "torch_dtype";
   const std::string name = config.string(key, "float32");
   if (name == "float32") return DType::f32;
@@ -38,12 +40,20 @@ RandomFill RandomFill::matrix(int64_t inputs) { return {0, std::sqrt(3 / static_
 struct Weights::Store {
   const ModelFiles* model;
   std::set<std::string> accounted_for;
+  std::vector<std::string> skipped_prefixes;
 
-  [[noreturn]] void refuse(const std::string& tensor, std::string found) const {
+  bool accounts_for(const std::string& tensor) const {
+    const auto covers = [&](const std::string& prefix) { return tensor.starts_with(prefix); };
+    return accounted_for.contains(tensor) || is_rope_buffer(tensor) ||
+           std::ranges::any_of(skipped_prefixes, covers);
+  }
+
+  [[noreturn]] void refuse(const std::string& tensor, std::string found,
+                           std::string remedy = kMismatchRemedy) const {
     throw Error({.file = model->checkpoint->file_of(tensor).string(),
                  .field = excerpt(tensor),
                  .found = std::move(found),
-                 .remedy = kMismatchRemedy});
+                 .remedy = std::move(remedy)});
   }
 };
 
@@ -56,16 +66,19 @@ Weights Weights::operator[](std::string_view child) const {
 }
 
 Weights Weights::optional_prefix(std::string_view child) const {
-  const std::optional<Checkpoint>& checkpoint = files().checkpoint;
   const Weights place = (*this)[child];
-  const std::string prefix = place.name_ + ".";
-  const auto has_prefix = [&](const std::string& name) { return name.starts_with(prefix); };
-  return !checkpoint || std::ranges::any_of(checkpoint->names(), has_prefix) ? place : *this;
+  return !files().checkpoint || place.holds_tensors() ? place : *this;
 }
 
 const ModelFiles& Weights::files() const { return *store_->model; }
 
 bool Weights::is_stored() const { return files().checkpoint && files().checkpoint->contains(name_); }
+
+bool Weights::holds_tensors() const {
+  const std::string prefix = name_ + ".";
+  const auto has_prefix = [&](const std::string& name) { return name.starts_with(prefix); };
+  return files().checkpoint && std::ranges::any_of(files().checkpoint->names(), has_prefix);
+}
 
 Tensor Weights::tensor(const std::vector<int64_t>& shape, RandomFill fill) const {
   const ConfigFile& config = files().config;
@@ -85,14 +98,18 @@ Tensor Weights::tensor(const std::vector<int64_t>& shape, RandomFill fill) const
 
 void Weights::skip() const { store_->accounted_for.insert(name_); }
 
+void Weights::skip_module() const { store_->skipped_prefixes.push_back(name_ + "."); }
+
+void Weights::refuse(std::string found, std::string remedy) const {
+  store_->refuse(name_, std::move(found), std::move(remedy));
+}
+
 void Weights::refuse_unused() const {
   const ConfigFile& config = files().config;
   const std::optional<Checkpoint>& checkpoint = files().checkpoint;
   if (!checkpoint) return;
   std::vector<std::string> unused = checkpoint->names();
-  std::erase_if(unused, [&](const std::string& name) {
-    return store_->accounted_for.contains(name) || is_rope_buffer(name);
-  });
+  std::erase_if(unused, [&](const std::string& name) { return store_->accounts_for(name); });
   if (unused.empty()) return;
   const std::string others = unused.size() > 1 ? fmt::format(" (and {} more)", unused.size() - 1) : "";
   store_->refuse(unused.front(), fmt::format("a tensor{} that {} has no place for", others, config.path()));

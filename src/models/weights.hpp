@@ -36,11 +36,17 @@ class Weights {
   const std::string& name() const { return name_; }
   // Whether a checkpoint holds a tensor of exactly this name.
   bool is_stored() const;
+  // Whether a checkpoint holds any tensor below this place.
+  bool holds_tensors() const;
   // The tensor of exactly this name. It is an error if it is absent or has another shape.
   Tensor tensor(const std::vector<int64_t>& shape, RandomFill fill) const;
 
   // Lets the checkpoint hold a tensor of this name that nothing reads.
   void skip() const;
+  // The same for every tensor below this place.
+  void skip_module() const;
+  // Throws an error that names the tensor and its file. There must be a checkpoint.
+  [[noreturn]] void refuse(std::string found, std::string remedy) const;
   // Refuses any tensor that was neither asked for nor skipped: the config would have ignored it.
   void refuse_unused() const;
 

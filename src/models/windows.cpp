@@ -45,6 +45,15 @@ std::vector<int> read_layer_windows(const ConfigFile& config, int layers, int wi
   return windows;
 }
 
+std::vector<int> read_periodic_windows(const ConfigFile& config, int layers, int window, int period) {
+  std::vector<int> windows = read_layer_windows(config, layers, window, /*first_sliding=*/0);
+  if (config.has("layer_types")) return windows;
+  if (window == 0 && period > 1)
+    config.refuse("sliding_window", "null, although layers slide", kRestoreConfig);
+  for (int64_t layer = period - 1; layer < layers; layer += period) windows[layer] = 0;
+  return windows;
+}
+
 std::vector<int> read_opt_in_windows(const ConfigFile& config, int layers) {
   const int window = config.boolean("use_sliding_window", false) ? read_window(config, 4096) : 0;
   return read_layer_windows(config, layers, window, config.integer("max_window_layers", 28));

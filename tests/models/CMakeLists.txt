@@ -1,5 +1,6 @@
 assay_test(models
-  SOURCES families_test.cpp loading_test.cpp model_files.cpp rope_test.cpp sequence.cpp
+  SOURCES
+    experts_test.cpp families_test.cpp gemma_test.cpp loading_test.cpp model_files.cpp rope_test.cpp sequence.cpp
   LIBRARIES assay_cpu assay_models assay_reference)
 
 assay_fuzzer(decoder_config SOURCES decoder_config_fuzz.cpp LIBRARIES assay_models)

@@ -4,6 +4,7 @@
 
 #include "backends/cpu/cpu_backend.hpp"
 #include "backends/reference/reference_backend.hpp"
+#include "base/json.hpp"
 #include "base/tensor_views.hpp"
 #include "formats/safetensors.hpp"
 #include "graph/fusion.hpp"
@@ -29,6 +30,16 @@ void PrintTo(const Case& c, std::ostream* out) {
 
 std::vector<Case> all_cases() {
   return {
+      {"gemma3"},
+      {"gemma3_text"},
+      {"gemma3_text", "defaults"},
+      {"gemma3_text", "old_spelling"},
+      {"gemma4"},
+      {"gemma4_text"},
+      {"gemma4_text", "defaults"},
+      {"gemma4_text", "old_spelling"},
+      {"gemma4_unified"},
+      {"gemma4_unified_text"},
       {"gpt2"},
       {"gpt2", "scaled_by_layer"},
       {"gpt2", "unscaled"},
@@ -54,6 +65,10 @@ std::vector<Case> all_cases() {
       {"qwen2", "window_off"},
       {"qwen3"},
       {"qwen3_biased"},
+      {"qwen3_moe"},
+      {"qwen3_moe", "unnormalized"},
+      {"qwen3_moe", "window"},
+      {"true_widths"},
   };
 }
 
@@ -62,11 +77,24 @@ std::vector<int32_t> read_ids(const SafetensorsFile& file, const char* name) {
   return {ids.begin(), ids.end()};
 }
 
+// Weights too large to commit are made from the seeds in weights.json.
+Checkpoint open_weights(const std::filesystem::path& folder) {
+  if (!std::filesystem::exists(folder / "weights.json")) return Checkpoint::open(folder);
+  const Json recipes = read_json_file(folder / "weights.json");
+  Tensors tensors;
+  for (const auto& [name, recipe] : recipes.items()) {
+    tensors[name] = random_tensor(
+        DType::bf16, recipe["shape"].get<std::vector<int64_t>>(),
+        {recipe["seed"].get<uint64_t>(), recipe["center"].get<float>(), recipe["radius"].get<float>()});
+  }
+  return checkpoint_holding(tensors);
+}
+
 void expect_results_of_transformers(Backend& backend, const Case& c) {
   const std::filesystem::path folder = fixture("models") / c.model;
   const std::string variant = "variants/" + c.variant;
   const ModelFiles model{ConfigFile::read(folder / (c.variant.empty() ? "config.json" : variant + ".json")),
-                         Checkpoint::open(folder)};
+                         open_weights(folder)};
   const SafetensorsFile expected(folder / ((c.variant.empty() ? "expected" : variant) + ".safetensors"));
   const std::vector<int32_t> tokens = read_ids(expected, "tokens");
   std::vector<int32_t> next = read_ids(expected, "prompt");
@@ -94,8 +122,10 @@ INSTANTIATE_TEST_SUITE_P(Fixtures, MatchesTransformers, testing::ValuesIn(all_ca
                          testing::PrintToStringParamName());
 
 using EveryFamily = testing::TestWithParam<std::string>;
+// Those with one norm before each sublayer, and no experts.
+using PreNormFamily = testing::TestWithParam<std::string>;
 
-TEST_P(EveryFamily, FusesAMiddleLayerIntoSixLaunches) {
+TEST_P(PreNormFamily, FusesAMiddleLayerIntoSixLaunches) {
   const ModelFiles model{config_of(GetParam(), R"({"num_hidden_layers": 4, "layer_types": null})")};
   for (const DType activations : {DType::f32, DType::bf16}) {
     const Decoder decoder =
@@ -114,18 +144,18 @@ TEST_P(EveryFamily, RoundsTheInputOfEveryMatmulAndTheCacheAsAsked) {
       build_decoder(files_of(GetParam()),
                     {.context = 64, .page_tokens = 16, .kv = DType::bf16, .activations = DType::bf16})
           .graph;
-  int caches = 0;
+  int cache_reads = 0;
   for (const Value value : graph.needed_for(graph.outputs())) {
     const Node& node = graph[value];
-    if (node.is<op::Matmul>()) {
+    if (node.is<op::Matmul>() || node.is<op::ExpertMatmul>()) {
       // The last layer's queries pick their rows out of what was rounded for its keys.
       const Node& input = graph[node.inputs[0]];
       EXPECT_TRUE((input.is<op::Gather>() ? graph[input.inputs[0]] : input).is<op::Round>())
           << "node " << value.id;
     }
-    if (node.is<op::KvWrite>() && node.as<op::KvWrite>().layer.dtype == DType::bf16) ++caches;
+    if (node.is<op::PagedAttention>() && graph[node.inputs[1]].type.dtype == DType::bf16) ++cache_reads;
   }
-  EXPECT_EQ(caches, describe_decoder(config_of(GetParam())).layers);
+  EXPECT_EQ(cache_reads, describe_decoder(config_of(GetParam())).layers);
 }
 
 TEST_P(EveryFamily, LabelsEveryNode) {
@@ -137,7 +167,7 @@ TEST_P(EveryFamily, LabelsEveryNode) {
   }
 }
 
-TEST_P(EveryFamily, RunsMostOfTheLastLayerAndTheHeadOnWantedRowsOnly) {
+TEST_P(PreNormFamily, RunsMostOfTheLastLayerAndTheHeadOnWantedRowsOnly) {
   const Graph graph = build_decoder(files_of(GetParam()), kSmallOptions).graph;
   const int last = describe_decoder(config_of(GetParam())).layers - 1;
   std::set<Role> roles;
@@ -151,7 +181,9 @@ TEST_P(EveryFamily, RunsMostOfTheLastLayerAndTheHeadOnWantedRowsOnly) {
 }
 
 TEST_P(EveryFamily, GivesRepeatableVariedLogitsFromRandomWeights) {
-  const ModelFiles model{config_of(GetParam(), R"({"num_hidden_layers": 24, "layer_types": null})")};
+  // A wrapper ignores these fields, and keeps its depth.
+  const ModelFiles model{
+      config_without(GetParam(), {"layer_types", "per_layer_config"}, R"({"num_hidden_layers": 24})")};
   const std::vector<float> logits = sample_logits(model);
   EXPECT_EQ(logits, sample_logits(model));
   EXPECT_TRUE(std::ranges::all_of(logits, [](float logit) { return std::abs(logit) < 10; }));
@@ -159,6 +191,11 @@ TEST_P(EveryFamily, GivesRepeatableVariedLogitsFromRandomWeights) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Families, EveryFamily,
+                         testing::Values("gemma3", "gemma3_text", "gemma4", "gemma4_text", "gemma4_unified",
+                                         "gemma4_unified_text", "gpt2", "llama", "mistral", "phi3", "qwen2",
+                                         "qwen3", "qwen3_moe"),
+                         [](const auto& test) { return test.param; });
+INSTANTIATE_TEST_SUITE_P(Families, PreNormFamily,
                          testing::Values("gpt2", "llama", "mistral", "phi3", "qwen2", "qwen3"),
                          [](const auto& test) { return test.param; });
 

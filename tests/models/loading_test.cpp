@@ -1,3 +1,4 @@
+#include "graph/fusion.hpp"
 #include "models/model_files.hpp"
 #include "models/sequence.hpp"
 #include "support/expect.hpp"
@@ -7,18 +8,6 @@ namespace {
 
 constexpr const char* kEmbedding = "model.embed_tokens.weight";
 constexpr const char* kHead = "lm_head.weight";
-
-auto describing(const std::string& model, const std::string& changes) {
-  return [=] { describe_decoder(config_of(model, changes)); };
-}
-
-auto building(const ModelFiles& model) {
-  return [=] { build_decoder(model, kSmallOptions); };
-}
-
-ModelFiles with_tensors(const std::string& model, const Tensors& tensors, std::string_view changes = "{}") {
-  return {config_of(model, changes), checkpoint_with(tensors)};
-}
 
 Tensors without_prefix(const Tensors& tensors, std::string_view prefix) {
   Tensors bare;
@@ -154,6 +143,69 @@ TEST(Weights, ABareBaseModelLoadsOnlyIfItsHeadIsTied) {
   EXPECT_EQ(sample_logits(with_tensors("gpt2", gpt2)), sample_logits(files_of("gpt2")));
   const Tensors untied = without_prefix(tensors_of("mistral"), "model.");
   EXPECT_TRUE(refuses(building(with_tensors("mistral", untied)), {kHead, "no such tensor"}));
+}
+
+// Stores the module's columns in the order 7i mod n, as GPTQ stores them in the order of its groups.
+void shuffle_columns(Tensors& tensors, const std::string& module) {
+  Tensor& weight = tensors.at(module + ".weight");
+  const int64_t columns = weight->columns();
+  const std::vector<float> natural = weight->read_floats();
+  std::vector<float> order(columns);
+  std::vector<float> shuffled(natural.size());
+  for (int64_t i = 0; i < columns; ++i) {
+    order[i] = static_cast<float>(7 * i % columns);
+    for (int64_t row = 0; row < weight->rows(); ++row)
+      shuffled[row * columns + i] = natural[row * columns + 7 * i % columns];
+  }
+  weight = tensor_of(DType::f32, weight->shape(), shuffled);
+  tensors[module + ".input_order"] = tensor_of(DType::f32, {columns}, order);
+}
+
+TEST(InputOrder, GivesTheLogitsOfTheNaturalOrder) {
+  // Phi-3's layer is cut into parts, each of which keeps the order.
+  for (const auto& [model, module] :
+       {std::pair("llama", "mlp.down_proj"), std::pair("phi3", "self_attn.qkv_proj")}) {
+    Tensors tensors = tensors_of(model);
+    shuffle_columns(tensors, std::string("model.layers.1.") + module);
+    EXPECT_THAT(sample_logits(with_tensors(model, tensors)),
+                testing::Pointwise(testing::FloatNear(1e-5F), sample_logits(files_of(model))));
+  }
+}
+
+TEST(InputOrder, ComesBeforeTheRoundingAndIsSharedByLayersThatAgree) {
+  Tensors tensors = tensors_of("llama");
+  for (const std::string name : {"q_proj", "k_proj", "v_proj"})
+    shuffle_columns(tensors, "model.layers.0.self_attn." + name);
+  const Graph graph = build_decoder(with_tensors("llama", tensors),
+                                    {.context = 64, .page_tokens = 16, .activations = DType::bf16})
+                          .graph;
+  for (const Launch& launch : fuse(graph, Fusions::all())) {
+    const auto* linear = std::get_if<fused::Linear>(&launch.work);
+    if (linear == nullptr) continue;
+    EXPECT_EQ(linear->branches.size(), 3);
+    EXPECT_EQ(linear->rounding, DType::bf16);
+    EXPECT_TRUE(graph[linear->input].is<op::Reorder>());
+    return;
+  }
+  FAIL() << "no matmul";
+}
+
+TEST(InputOrder, MustNameEachColumnOnce) {
+  const std::string name = "model.layers.0.mlp.up_proj.input_order";
+  Tensors tensors = tensors_of("llama");
+  shuffle_columns(tensors, "model.layers.0.mlp.up_proj");
+  std::vector<float> order = tensors[name]->read_floats();
+  for (const float wrong : {0.0F, -1.0F, 40.0F, 7.5F, std::numeric_limits<float>::quiet_NaN()}) {
+    order[1] = wrong;
+    tensors[name] = tensor_of(DType::f32, {40}, order);
+    EXPECT_TRUE(refuses(building(with_tensors("llama", tensors)), {name, "0 to 39"})) << wrong;
+  }
+}
+
+TEST(InputOrder, IsRefusedForAnEmbedding) {
+  Tensors tensors = tensors_of("llama");
+  shuffle_columns(tensors, "model.embed_tokens");
+  EXPECT_TRUE(refuses(building(with_tensors("llama", tensors)), {"model.embed_tokens.input_order"}));
 }
 
 TEST(TiedHead, IsOneParameterHoweverItIsStored) {

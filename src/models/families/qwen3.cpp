@@ -11,10 +11,8 @@ Architecture read_qwen3(const ConfigFile& config) {
   const std::vector<int> windows = read_opt_in_windows(config, c.sizes.layers);
 
   const auto self_attn = [=](DecoderGraph& g, Value x, const Weights& w, const Layer& layer) {
-    Qkv qkv = project_qkv(g, x, w, c.sizes.heads, bias);
-    g.set_role(Role::attention);
-    qkv.q = head_rms_norm(g, qkv.q, w["q_norm"], c.sizes.heads.dim, c.eps);
-    qkv.k = head_rms_norm(g, qkv.k, w["k_norm"], c.sizes.heads.dim, c.eps);
+    const Qkv qkv =
+        normalize_heads(g, project_qkv(g, x, w, c.sizes.heads, bias), w, c.sizes.heads.dim, c.eps);
     const Value mixed = rotary_attention(g, qkv, c.sizes.heads, layer.rotation, windows[layer.index]);
     return linear(g, mixed, w["o_proj"], c.sizes.hidden, bias);
   };

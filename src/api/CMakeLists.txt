@@ -6,6 +6,7 @@ assay_library(api
     generator.cpp
     head_capture.cpp
     inspection.cpp
+    layer_groups.cpp
     model.cpp
     model_files.cpp
     model_text.cpp

@@ -15,6 +15,7 @@
 #include "base/machine.hpp"
 #include "formats/folder.hpp"
 #include "formats/weight_files.hpp"
+#include "models/decoder_graph.hpp"
 
 namespace assay {
 namespace {
@@ -37,17 +38,29 @@ std::optional<Checkpoint> open_present_weights(ModelSource& source, std::vector<
   return {};
 }
 
-WeightSummary summarize_weights(const ModelFiles& files) {
-  const Graph graph = build_decoder(files, {.context = 1, .page_tokens = 1}).graph;
-  WeightSummary summary = {.from_headers = files.checkpoint.has_value()};
+TableOnDisk summarize_table(const op::FetchRows& table) {
+  const TensorSource& matrix = *table.matrix;
+  return {.name = table.name,
+          .encoding = std::string(matrix.format_name()),
+          .parameters = matrix.rows() * matrix.columns(),
+          .bytes = matrix.bytes()};
+}
+
+WeightSummary summarize_weights(const Graph& graph, bool from_headers) {
+  WeightSummary summary = {.from_headers = from_headers};
   std::map<Role, RoleWeights> roles;
   std::map<Value, Role> first_role;
   std::set<std::pair<Value, Role>> counted;
   for (const Value value : graph.needed_for(graph.outputs())) {
     const Node& node = graph[value];
-    if (node.is<op::Parameter>()) summary.parameters += node.type.shape.elements({});
-    if (!node.is<op::Matmul>() && !node.is<op::Gather>()) continue;
-    const Value matrix = node.inputs[node.is<op::Matmul>() ? 1 : 0];
+    if (node.is<op::Parameter>() && !models::is_constant(node.as<op::Parameter>()))
+      summary.parameters += node.type.shape.elements({});
+    if (node.is<op::FetchRows>()) {
+      summary.on_disk.push_back(summarize_table(node.as<op::FetchRows>()));
+      summary.parameters += summary.on_disk.back().parameters;
+    }
+    if (!node.is<op::Matmul>() && !node.is<op::ExpertMatmul>() && !node.is<op::Gather>()) continue;
+    const Value matrix = node.inputs[node.is<op::Gather>() ? 0 : 1];
     const Role role = node.label.role;
     if (!graph[matrix].is<op::Parameter>() || !counted.emplace(matrix, role).second) continue;
 
@@ -56,8 +69,8 @@ WeightSummary summarize_weights(const ModelFiles& files) {
     weights.role = role;
     weights.parameters += tensor.rows() * tensor.columns();
     weights.bytes += tensor.bytes();
-    if (std::ranges::count(weights.encodings, tensor.dtype()) == 0)
-      weights.encodings.push_back(tensor.dtype());
+    if (std::ranges::count(weights.encodings, tensor.format_name()) == 0)
+      weights.encodings.emplace_back(tensor.format_name());
     if (const Role owner = first_role.emplace(matrix, role).first->second; owner != role) {
       weights.shared_with = owner;
     }
@@ -68,7 +81,7 @@ WeightSummary summarize_weights(const ModelFiles& files) {
 
 // A model that does not fit is measured all the same, and the refusal goes to `shortfalls`.
 MemoryNeeds measure_memory(const Compute& compute, const ModelFiles& files,
-                           std::vector<std::string>& shortfalls) {
+                           const std::vector<KvGroup>& groups, std::vector<std::string>& shortfalls) {
   EngineOptions unlimited = compute.engine;
   unlimited.memory_bytes = std::numeric_limits<int64_t>::max();
   Budget budget = plan_budget(*compute.backend, files, unlimited);
@@ -76,11 +89,16 @@ MemoryNeeds measure_memory(const Compute& compute, const ModelFiles& files,
   attempt(shortfalls, [&] { budget = plan_budget(*compute.backend, files, compute.engine); });
 
   const std::vector<int64_t>& page_bytes = budget.footprint.page_bytes;
+  int64_t global_page_bytes = 0;
+  for (size_t group = 0; group < groups.size(); ++group) {
+    if (groups[group].window == 0) global_page_bytes += page_bytes[group];
+  }
   return {.context = budget.context,
           .weight_bytes = budget.footprint.weight_bytes,
           .arena_bytes = budget.footprint.arena_bytes,
           .kv_bytes_per_token =
               std::reduce(page_bytes.begin(), page_bytes.end()) / compute.backend->page_tokens(),
+          .global_kv_bytes_per_token = global_page_bytes / compute.backend->page_tokens(),
           .context_kv_bytes = budget.context_kv_bytes,
           .budget_bytes = budget.memory_bytes};
 }
@@ -99,17 +117,21 @@ Json shapes_json(const DecoderInfo& info) {
 Json weights_json(const WeightSummary& summary) {
   Json roles = Json::object();
   for (const RoleWeights& weights : summary.roles) {
-    Json encodings = Json::array();
-    for (const DType encoding : weights.encodings) encodings.push_back(name_of(encoding));
     roles[std::string(name_of(weights.role))] = {
-        {"encodings", encodings},
+        {"encodings", weights.encodings},
         {"parameters", weights.parameters},
         {"bytes", weights.bytes},
         {"shared_with", weights.shared_with ? Json(name_of(*weights.shared_with)) : Json()}};
   }
+  Json on_disk = Json::object();
+  for (const TableOnDisk& table : summary.on_disk) {
+    on_disk[table.name] = {
+        {"encoding", table.encoding}, {"parameters", table.parameters}, {"bytes", table.bytes}};
+  }
   return {{"source", summary.from_headers ? "headers" : "config"},
           {"parameters", summary.parameters},
-          {"roles", roles}};
+          {"roles", roles},
+          {"on_disk", on_disk}};
 }
 
 Json memory_json(const MemoryNeeds& memory) {
@@ -117,6 +139,7 @@ Json memory_json(const MemoryNeeds& memory) {
           {"weight_bytes", memory.weight_bytes},
           {"arena_bytes", memory.arena_bytes},
           {"kv_bytes_per_token", memory.kv_bytes_per_token},
+          {"global_kv_bytes_per_token", memory.global_kv_bytes_per_token},
           {"context_kv_bytes", memory.context_kv_bytes},
           {"total_bytes", memory.total_bytes()},
           {"budget_bytes", memory.budget_bytes}};
@@ -133,9 +156,12 @@ Inspection inspect_model(const std::string& name, const ComputeOptions& options,
   attempt(found.unsupported, [&] {
     found.info = describe_decoder(files.config);
     if (!options.random_weights) files.checkpoint = open_present_weights(*source, found.notes);
-    found.weights = summarize_weights(files);
+    const Decoder decoder = build_decoder(files, {.context = 1, .page_tokens = 1});
+    found.layer_groups = group_layers(decoder.graph);
+    found.weights = summarize_weights(decoder.graph, files.checkpoint.has_value());
     // How much memory happens to be free is no fault of the model or the options.
-    found.memory = measure_memory(compute, files, options.memory_bytes ? found.unsupported : found.notes);
+    found.memory = measure_memory(compute, files, decoder.ports.kv_groups,
+                                  options.memory_bytes ? found.unsupported : found.notes);
   });
   attempt(found.unsupported, [&] {
     resolve_sampling(fetch_generation_defaults(*source, files.config, DefaultsScope::everything), {});
@@ -149,10 +175,13 @@ Inspection inspect_model(const std::string& name, const ComputeOptions& options,
 }
 
 Json to_json(const Inspection& inspection) {
+  Json layer_groups = Json::array();
+  for (const LayerGroup& group : inspection.layer_groups) layer_groups.push_back(to_json(group));
   return {{"model", inspection.model},
           {"commit", inspection.commit ? Json(*inspection.commit) : Json()},
           {"family", inspection.info ? Json(inspection.info->family) : Json()},
           {"shapes", inspection.info ? shapes_json(*inspection.info) : Json()},
+          {"layer_groups", layer_groups},
           {"weights", inspection.weights ? weights_json(*inspection.weights) : Json()},
           {"policy", to_json(inspection.policy)},
           {"memory", inspection.memory ? memory_json(*inspection.memory) : Json()},

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "api/compute.hpp"
+#include "api/layer_groups.hpp"
 #include "formats/model_source.hpp"
 
 namespace assay {
@@ -13,16 +14,25 @@ namespace assay {
 // The matrices that play one role.
 struct RoleWeights {
   Role role = Role::none;
-  std::vector<DType> encodings;
+  std::vector<std::string> encodings;
   int64_t parameters = 0;
   int64_t bytes = 0;
   std::optional<Role> shared_with;  // Set if they are an earlier role's, as a tied head's are.
 };
 
+// A table whose rows are read as they are needed, and which takes no memory.
+struct TableOnDisk {
+  std::string name;
+  std::string encoding;
+  int64_t parameters = 0;
+  int64_t bytes = 0;
+};
+
 struct WeightSummary {
   bool from_headers = false;  // If not, from the shapes and the type in config.json.
-  int64_t parameters = 0;     // Norms and biases too.
+  int64_t parameters = 0;     // Norms, biases and tables on disk too.
   std::vector<RoleWeights> roles;
+  std::vector<TableOnDisk> on_disk;
 };
 
 struct MemoryNeeds {
@@ -30,6 +40,7 @@ struct MemoryNeeds {
   int64_t weight_bytes = 0;
   int64_t arena_bytes = 0;
   int64_t kv_bytes_per_token = 0;
+  int64_t global_kv_bytes_per_token = 0;  // Of the layers that have no window.
   int64_t context_kv_bytes = 0;
   int64_t budget_bytes = 0;
 
@@ -42,6 +53,7 @@ struct Inspection {
   std::optional<std::string> commit;
   Policy policy;
   std::optional<DecoderInfo> info;
+  std::vector<LayerGroup> layer_groups;
   std::optional<WeightSummary> weights;
   std::optional<MemoryNeeds> memory;
   std::optional<int> tokenizer_size;

@@ -21,12 +21,35 @@ std::string format_count(int64_t count) {
   return number >= 1e6 ? fmt::format("{:.1f} million", number / 1e6) : std::to_string(count);
 }
 
-std::string describe(const DecoderInfo& info) {
-  return row("family", info.family) +
-         row("layers",
-             fmt::format("{}, of width {} with an MLP of {}", info.layers, info.hidden_size, info.mlp_size)) +
-         row("attention",
-             fmt::format("{} heads and {} KV heads, of {}", info.heads, info.kv_heads, info.head_dim)) +
+std::string describe_attention(const LayerShape& shape, int heads) {
+  return fmt::format("{} heads and {} KV heads, of {}", heads, shape.kv_heads, shape.head_dim) +
+         (shape.window > 0 ? fmt::format(", with a window of {}", shape.window) : "") +
+         (shape.shares_kv ? ", on an earlier layer's cache" : "");
+}
+
+std::string describe_mlp(const LayerShape& shape) {
+  const std::string dense = fmt::format("an MLP of {}", shape.mlp_size);
+  const std::string experts =
+      fmt::format("{} of {} experts of {}", shape.active_experts, shape.experts, shape.expert_size);
+  return shape.experts == 0 ? dense : shape.mlp_size == 0 ? experts : dense + " and " + experts;
+}
+
+std::string describe_layers(const DecoderInfo& info, const std::vector<LayerGroup>& groups) {
+  const std::string layers = fmt::format("{}, of width {}", info.layers, info.hidden_size);
+  if (groups.size() == 1) {
+    return row("layers", layers + " with " + describe_mlp(groups[0].shape)) +
+           row("attention", describe_attention(groups[0].shape, info.heads));
+  }
+  std::string text = row("layers", layers);
+  for (const LayerGroup& group : groups) {
+    text += row(fmt::format("  {} with", group.layers.size()), describe_attention(group.shape, info.heads)) +
+            row("", describe_mlp(group.shape));
+  }
+  return text;
+}
+
+std::string describe(const DecoderInfo& info, const std::vector<LayerGroup>& groups) {
+  return row("family", info.family) + describe_layers(info, groups) +
          row("vocabulary", std::to_string(info.vocabulary_size)) +
          row("context", fmt::format("up to {} tokens", info.max_context));
 }
@@ -36,31 +59,40 @@ std::string describe(const WeightSummary& summary) {
                                                 summary.from_headers ? "the files' headers" : "config.json"));
   for (const RoleWeights& weights : summary.roles) {
     std::string encodings;
-    for (const DType encoding : weights.encodings) {
-      encodings += fmt::format("{}{}", encodings.empty() ? "" : "+", name_of(encoding));
+    for (const std::string& encoding : weights.encodings) {
+      encodings += fmt::format("{}{}", encodings.empty() ? "" : "+", encoding);
     }
     text += row(fmt::format("  {}", name_of(weights.role)),
                 fmt::format("{:<6} {}", encodings,
                             weights.shared_with ? fmt::format("shared with {}", name_of(*weights.shared_with))
                                                 : format_bytes(weights.bytes)));
   }
+  for (const TableOnDisk& table : summary.on_disk) {
+    text += row("  on disk", fmt::format("{:<6} {} of {}, read row by row", table.encoding,
+                                         format_bytes(table.bytes), table.name));
+  }
   return text;
 }
 
 std::string describe(const MemoryNeeds& memory, const Policy& policy) {
+  const std::string past_window =
+      memory.global_kv_bytes_per_token == memory.kv_bytes_per_token
+          ? ""
+          : fmt::format(", or {} past the window", format_bytes(memory.global_kv_bytes_per_token));
   return row("memory", fmt::format("{} for a context of {} tokens, of a budget of {}",
                                    format_bytes(memory.total_bytes()), memory.context,
                                    format_bytes(memory.budget_bytes))) +
          row("  weights", format_bytes(memory.weight_bytes)) +
          row("  arena", format_bytes(memory.arena_bytes)) +
-         row("  KV cache", fmt::format("{} in {}, at {} a token", format_bytes(memory.context_kv_bytes),
-                                       name_of(policy.kv), format_bytes(memory.kv_bytes_per_token)));
+         row("  KV cache",
+             fmt::format("{} in {}, at {} a token{}", format_bytes(memory.context_kv_bytes),
+                         name_of(policy.kv), format_bytes(memory.kv_bytes_per_token), past_window));
 }
 
 std::string describe(const Inspection& found) {
   std::string text = row("model", found.model);
   if (found.commit) text += row("commit", *found.commit);
-  if (found.info) text += describe(*found.info);
+  if (found.info) text += describe(*found.info, found.layer_groups);
   text += row("tokenizer", found.tokenizer_size ? fmt::format("{} tokens", *found.tokenizer_size) : "none");
   text += row("chat template", found.has_chat_template ? "yes" : "none");
   if (found.weights) text += describe(*found.weights);

@@ -30,6 +30,7 @@ void attempt(std::vector<std::string>& faults, FunctionRef<void()> part) {
 }
 
 std::optional<Checkpoint> open_present_weights(ModelSource& source, std::vector<std::string>& notes) {
+  if (std::optional<Checkpoint> preview = preview_checkpoint(source)) return preview;
   if (!source.is_present(ModelPart::weights)) return {};
   const std::filesystem::path folder = source.fetch(ModelPart::weights);
   if (has_entry(folder / kWeightsFile) || has_entry(folder / kShardIndexFile))

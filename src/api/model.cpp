@@ -50,7 +50,7 @@ void Model::load(const Usage& usage) {
   options.prefix_cache = !usage.scores_prompts;
   // The config's shapes are enough to refuse a download that could not be run.
   if (!options_.random_weights && !source_->is_present(ModelPart::weights)) {
-    plan_budget(*compute_.backend, {.config = config_}, options);
+    plan_budget(*compute_.backend, {.config = config_, .checkpoint = preview_checkpoint(*source_)}, options);
   }
   const ModelFiles files = fetch_model_files(*source_, options_.random_weights);
 

@@ -6,6 +6,9 @@
 #include "base/error.hpp"
 #include "base/json.hpp"
 #include "formats/folder.hpp"
+#include "formats/gguf/gguf_model.hpp"
+#include "text/chat/template_files.hpp"
+#include "text/gguf/gguf_text.hpp"
 
 namespace assay {
 namespace {
@@ -17,22 +20,42 @@ constexpr const char* kTokenizerFile = "tokenizer.json";
 ModelText::ModelText(ModelSource& source, std::optional<std::filesystem::path> template_file)
     : source_(source), template_file_(std::move(template_file)) {}
 
+const GgufModel* ModelText::gguf_model() {
+  gguf_ = source_.fetch_gguf(ModelPart::tokenizer);
+  return gguf_.get();
+}
+
 const std::filesystem::path& ModelText::folder() {
   if (!folder_) folder_ = source_.fetch(ModelPart::tokenizer);
   return *folder_;
 }
 
-bool ModelText::has_tokenizer() { return tokenizer_ || has_entry(folder() / kTokenizerFile); }
+std::string ModelText::place() { return gguf_model() ? gguf_->metadata().file() : folder().string(); }
+
+Json ModelText::special_tokens() {
+  return gguf_model() ? gguf::read_special_tokens(gguf_->metadata()) : read_special_tokens(folder());
+}
+
+bool ModelText::has_tokenizer() {
+  if (tokenizer_) return true;
+  return gguf_model() ? gguf::has_tokenizer(gguf_->metadata()) : has_entry(folder() / kTokenizerFile);
+}
 
 const Tokenizer& ModelText::tokenizer() {
   if (!has_tokenizer()) {
+    if (gguf_)
+      throw Error(
+          {.file = place(), .found = "no tokenizer", .remedy = "Only --token-ids works without one."});
     throw Error({.file = folder().string(),
                  .found = "no tokenizer.json",
                  .remedy = "Add the model's tokenizer.json; without one, only --token-ids works."});
   }
   if (!tokenizer_fault_.empty()) throw Error(tokenizer_fault_);
   try {
-    if (!tokenizer_) tokenizer_ = Tokenizer::from_file(folder() / kTokenizerFile);
+    if (!tokenizer_) {
+      tokenizer_ =
+          gguf_ ? gguf::read_tokenizer(gguf_->metadata()) : Tokenizer::from_file(folder() / kTokenizerFile);
+    }
   } catch (const Error& error) {
     tokenizer_fault_ = error.what();
     throw;
@@ -41,16 +64,28 @@ const Tokenizer& ModelText::tokenizer() {
 }
 
 std::optional<TokenId> ModelText::end_token() {
-  const Json tokens = read_special_tokens(folder());
+  const Json tokens = special_tokens();
   const auto end = tokens.find("eos_token");
   if (end == tokens.end() || !end->is_string()) return {};
   return tokenizer().id_of(end->get_ref<const std::string&>());
 }
 
-bool ModelText::has_template() {
-  if (!looked_for_template_) {
+void ModelText::read_templates() {
+  if (!gguf_model()) {
     template_ = template_file_ ? ChatTemplate::from_file(*template_file_, folder())
                                : ChatTemplate::from_folder(folder());
+  } else if (template_file_) {
+    const TemplateSource source = read_chat_template(*template_file_);
+    template_ = ChatTemplate::from_source(source.text, source.location, special_tokens());
+  } else {
+    template_ = gguf::read_template(gguf_->metadata());
+    tool_template_ = gguf::read_template(gguf_->metadata(), "tool_use");
+  }
+}
+
+bool ModelText::has_template() {
+  if (!looked_for_template_) {
+    read_templates();
     looked_for_template_ = true;
   }
   return template_.has_value();
@@ -58,14 +93,15 @@ bool ModelText::has_template() {
 
 void ModelText::require_template() {
   if (has_template()) return;
-  throw Error({.file = folder().string(),
+  throw Error({.file = place(),
                .found = "no chat template, which a conversation or a system message needs",
                .remedy = "Use a chat model, or give a template with --chat-template."});
 }
 
 EncodedChat ModelText::encode_chat(const Json& conversation) {
   require_template();
-  RenderedChat chat = template_->render(conversation);
+  const bool has_tools = conversation.contains("tools") && !conversation["tools"].is_null();
+  RenderedChat chat = (has_tools && tool_template_ ? tool_template_ : template_)->render(conversation);
   std::vector<TokenId> ids =
       tokenizer().encode(chat.text, {.add_special_tokens = false, .literal_ranges = chat.literal_ranges});
   return {std::move(chat.text), std::move(ids)};

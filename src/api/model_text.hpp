@@ -35,14 +35,22 @@ class ModelText {
   EncodedChat encode_chat(const Json& conversation);
 
  private:
+  // Null unless the model is GGUF, and then there is no folder.
+  const GgufModel* gguf_model();
   const std::filesystem::path& folder();
+  // The one or the other, for messages.
+  std::string place();
+  Json special_tokens();
+  void read_templates();
 
   ModelSource& source_;
   std::optional<std::filesystem::path> template_file_;
+  std::shared_ptr<const GgufModel> gguf_;
   std::optional<std::filesystem::path> folder_;
   std::optional<Tokenizer> tokenizer_;
   std::string tokenizer_fault_;  // Kept, so that a batch does not parse a broken file once per line.
   std::optional<ChatTemplate> template_;
+  std::optional<ChatTemplate> tool_template_;  // A GGUF file's. That of a folder is part of template_.
   bool looked_for_template_ = false;
 };
 

@@ -83,6 +83,8 @@ class TransposedTensor final : public TensorSource {
   explicit TransposedTensor(Tensor matrix)
       : TensorSource(matrix->dtype(), {matrix->columns(), matrix->rows()}), matrix_(std::move(matrix)) {}
 
+  const Tensor& matrix() const { return matrix_; }
+
   void read(const Block& block, std::byte* out) const override {
     std::vector<std::byte> stored(block.rows * block.columns * size_of(dtype()));
     matrix_->read({.row = block.column, .rows = block.columns, .column = block.row, .columns = block.rows},
@@ -160,6 +162,8 @@ Tensor sliced(Tensor whole, int64_t first, int64_t count) {
 
 Tensor transposed(Tensor matrix) {
   if (matrix->shape().size() != 2) fail("cannot transpose a tensor of rank {}", matrix->shape().size());
+  // Two transpositions cancel, so that a quantized matrix keeps its encoding.
+  if (const auto* view = dynamic_cast<const TransposedTensor*>(matrix.get())) return view->matrix();
   return std::make_shared<TransposedTensor>(std::move(matrix));
 }
 

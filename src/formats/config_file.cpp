@@ -7,6 +7,8 @@
 #include "base/error.hpp"
 #include "base/input_file.hpp"
 #include "base/json.hpp"
+#include "formats/gguf/file_bytes.hpp"
+#include "formats/gguf/file_names.hpp"
 #include "formats/python_json.hpp"
 #include "formats/untrusted_text.hpp"
 
@@ -174,6 +176,9 @@ ConfigFile ConfigFile::section(std::string_view key) const {
 }
 
 void ConfigFile::refuse(std::string_view key, std::string found, std::string remedy) const {
+  // The families take every config for a config.json, but a GGUF file's is made from its keys.
+  if (gguf::has_gguf_suffix(path_) && remedy.find("config.json") != std::string::npos)
+    remedy = gguf::kGetItAgain;
   throw Error({.file = path_,
                .field = excerpt(field_prefix_ + std::string(key)),
                .found = std::move(found),

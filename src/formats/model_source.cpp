@@ -4,6 +4,9 @@
 #include <utility>
 
 #include "base/error.hpp"
+#include "base/input_file.hpp"
+#include "formats/gguf/file_names.hpp"
+#include "formats/gguf/gguf_model.hpp"
 #include "formats/hub/hub_source.hpp"
 #include "formats/hub/protocol.hpp"
 #include "formats/untrusted_text.hpp"
@@ -14,27 +17,19 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr const char* kForms = "Give a folder or a hub id, owner/name[@revision].";
+constexpr const char* kForms = "Give a folder, a .gguf file or a hub id, owner/name[@revision][:file].";
 
-bool holds_only_gguf(const fs::path& folder) {
-  std::error_code ignored;
-  for (const char* file : {"config.json", kWeightsFile, kShardIndexFile}) {
-    if (fs::exists(folder / file, ignored)) return false;
-  }
-  return std::ranges::any_of(files_in(folder),
-                             [](const std::string& file) { return file.ends_with(".gguf"); });
-}
-
-class FolderSource final : public ModelSource {
+class LocalSource final : public ModelSource {
  public:
-  explicit FolderSource(fs::path folder) : folder_(std::move(folder)) {}
+  LocalSource(fs::path folder, std::optional<fs::path> gguf_file)
+      : folder_(std::move(folder)), gguf_file_(std::move(gguf_file)) {}
 
-  fs::path fetch(ModelPart part) override {
-    // A folder of GGUF files has no config.json either, but that is not what the user needs to hear.
-    if (part == ModelPart::config && holds_only_gguf(folder_))
-      refuse_missing_weights(folder_.string(), files_in(folder_));
-    return folder_;
+  std::shared_ptr<const GgufModel> fetch_gguf(ModelPart /*part*/) override {
+    if (gguf_file_ && !gguf_) gguf_ = std::make_shared<GgufModel>(gguf_file_->string());
+    return gguf_;
   }
+
+  fs::path fetch(ModelPart /*part*/) override { return folder_; }
 
   bool is_present(ModelPart /*part*/) override { return true; }
 
@@ -49,7 +44,25 @@ class FolderSource final : public ModelSource {
 
  private:
   fs::path folder_;
+  std::optional<fs::path> gguf_file_;
+  std::shared_ptr<const GgufModel> gguf_;
 };
+
+std::unique_ptr<ModelSource> open_folder(const fs::path& folder) {
+  const std::string name = (folder / "").parent_path().string();
+  const std::optional<std::string> file = choose_gguf(name, files_in(folder), /*tag=*/"", "/");
+  return std::make_unique<LocalSource>(folder, file ? std::optional(folder / *file) : std::nullopt);
+}
+
+// Some programs keep GGUF files under names with no suffix.
+bool starts_as_gguf(const fs::path& path) {
+  std::error_code ignored;
+  if (!fs::is_regular_file(path, ignored)) return false;
+  const InputFile file(path);
+  std::string magic(std::min<int64_t>(file.size(), 4), '\0');
+  file.read(0, std::as_writable_bytes(std::span(magic)));
+  return magic == "GGUF";
+}
 
 [[noreturn]] void refuse_unknown_model(std::string_view model, const std::error_code& folder_error) {
   constexpr std::string_view kHubPage = "https://huggingface.co/";
@@ -67,12 +80,20 @@ std::unique_ptr<ModelSource> ModelSource::open(std::string_view model, DownloadE
   const fs::path path(model);
   std::error_code error;
   const fs::file_status status = fs::status(path, error);
-  if (fs::is_directory(status)) return std::make_unique<FolderSource>(path);
-  if (model.ends_with(".gguf"))
-    fail("{}: GGUF is not supported. Use the model's safetensors instead.", excerpt(model));
+  if (fs::is_directory(status)) return open_folder(path);
   if (fs::exists(status)) {
-    fail("{}: a file, but a model is a folder. Give the folder that holds it: {}", excerpt(model),
-         path.has_parent_path() ? path.parent_path().string() : ".");
+    const fs::path folder = path.has_parent_path() ? path.parent_path() : ".";
+    if (gguf::has_gguf_suffix(model) || starts_as_gguf(path))
+      return std::make_unique<LocalSource>(folder, path);
+    fail("{}: a file, but not a GGUF file. Give the folder that holds it: {}", excerpt(model),
+         folder.string());
+  }
+  // models/q4.gguf has the form of a hub id, but is far more often a mistyped path.
+  if (gguf::has_gguf_suffix(model) && model.find_first_of("@:") == std::string_view::npos) {
+    fail(
+        "{}: cannot open it ({}). A file on the hub is owner/name:FILE, and a repository of this name is "
+        "{}@main.",
+        excerpt(model), error.message(), excerpt(model));
   }
 
   const std::optional<hub::ModelId> id = hub::parse_model_id(model);

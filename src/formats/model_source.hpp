@@ -10,6 +10,8 @@
 
 namespace assay {
 
+class GgufModel;
+
 // A model's files are fetched part by part, so that a model which cannot run is refused before its weights
 // are downloaded.
 enum class ModelPart {
@@ -25,16 +27,19 @@ struct DownloadEvents {
   std::function<void(std::string_view message)> notice;
 };
 
-// Where MODEL lives: a local folder, or a hub repository at one commit.
+// Where MODEL lives: a local folder or GGUF file, or a hub repository at one commit.
 class ModelSource {
  public:
-  // `model` is a folder or `owner/name[@revision]`. An existing folder wins.
+  // `model` is a folder, a GGUF file or `owner/name[@revision][:file]`. An existing path wins.
   static std::unique_ptr<ModelSource> open(std::string_view model, DownloadEvents events = {});
   virtual ~ModelSource() = default;
 
+  // Null unless the model is GGUF, in which case this takes the place of `fetch`. Only the weights need a
+  // download: for the other parts, a result that reads from the hub will do. It must not outlive the source.
+  virtual std::shared_ptr<const GgufModel> fetch_gguf(ModelPart part) = 0;
   // Makes those of the part's files that the model has present, and returns the folder that holds them.
   virtual std::filesystem::path fetch(ModelPart part) = 0;
-  // Whether fetch(part) would download nothing.
+  // Whether fetching the part would download nothing.
   virtual bool is_present(ModelPart part) = 0;
   // The hub commit, where it is known.
   virtual std::optional<std::string> commit() const = 0;

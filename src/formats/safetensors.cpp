@@ -56,8 +56,7 @@ void refuse_if_another_format(const InputFile& file) {
       at != std::string::npos && start[at] == '<' && start.find('\0') == std::string::npos) {
     refuse("an HTML page in place of the weights", "Download the file itself, not the page that shows it.");
   }
-  if (start.starts_with("GGUF"))
-    refuse("a GGUF file, which is not supported", "Use the model's safetensors.");
+  if (start.starts_with("GGUF")) refuse("a GGUF file", "Give that file as the model, not its folder.");
   if (start.starts_with("PK\3\4")) {
     refuse("a zip archive, such as a PyTorch checkpoint",
            "Convert it to safetensors; renaming is not enough.");

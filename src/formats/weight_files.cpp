@@ -4,6 +4,7 @@
 
 #include "base/error.hpp"
 #include "base/json.hpp"
+#include "formats/gguf/file_names.hpp"
 #include "formats/untrusted_text.hpp"
 
 namespace assay {
@@ -48,6 +49,26 @@ ShardIndex read_shard_index(const std::filesystem::path& path) {
   return index;
 }
 
+std::optional<std::string> choose_gguf(const std::string& model, const std::vector<std::string>& files,
+                                       std::string_view tag, std::string_view separator) {
+  const auto is_weights = [](const std::string& file) {
+    return file == kWeightsFile || file == kShardIndexFile;
+  };
+  const std::vector<std::string> all = gguf::model_files(files);
+  if (tag.empty() && (all.empty() || std::ranges::any_of(files, is_weights))) return {};
+  const std::vector<std::string> matches = gguf::matching_files(files, tag);
+  if (matches.size() == 1) return matches.front();
+  if (all.empty())
+    throw Error({.file = model, .found = "no GGUF model", .remedy = "Leave out the part after \":\"."});
+  const std::vector<std::string>& offered = matches.empty() ? all : matches;
+  throw Error(
+      {.file = model,
+       .found = matches.empty()
+                    ? fmt::format("no GGUF file that matches {}, only {}", excerpt(tag), list_files(all, ""))
+                    : fmt::format("{} GGUF models: {}", matches.size(), list_files(matches, "")),
+       .remedy = fmt::format("Choose one, as in {}{}{}.", model, separator, excerpt(offered.front()))});
+}
+
 void refuse_missing_weights(const std::string& model, const std::vector<std::string>& files) {
   Fault fault{.file = model, .found = fmt::format("neither {} nor {}", kWeightsFile, kShardIndexFile)};
   if (const std::string others = list_files(files, ".safetensors"); !others.empty()) {
@@ -59,10 +80,10 @@ void refuse_missing_weights(const std::string& model, const std::vector<std::str
     fault.remedy =
         "Convert them to safetensors by loading the model in transformers and calling save_pretrained.";
   } else if (const std::string ggufs = list_files(files, ".gguf"); !ggufs.empty()) {
-    fault.found += fmt::format(", only GGUF files ({}), which are not supported", ggufs);
-    fault.remedy = "Use the safetensors model from which they were made.";
+    fault.found += fmt::format(", only GGUF files ({})", ggufs);
+    fault.remedy = "Name one of them: by its path, or on the hub as owner/name:FILE.";
   } else {
-    fault.remedy = "Name a model that has its weights in safetensors.";
+    fault.remedy = "Name a model that has its weights in safetensors or GGUF.";
   }
   throw Error(fault);
 }

@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <functional>
 #include <map>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -20,6 +21,12 @@ inline constexpr const char* kShardIndexFile = "model.safetensors.index.json";
 using ShardIndex = std::map<std::string, std::string, std::less<>>;
 
 ShardIndex read_shard_index(const std::filesystem::path& path);
+
+// The one GGUF model among `files` that `tag` picks (see gguf::matching_files); none or several are an error,
+// which shows how to write a file's name after `model` and `separator`. Without a tag, the result is empty if
+// there are safetensors or no GGUF files.
+std::optional<std::string> choose_gguf(const std::string& model, const std::vector<std::string>& files,
+                                       std::string_view tag, std::string_view separator);
 
 // The error for a `model` that has neither file, which says what it has among `files` instead.
 [[noreturn]] void refuse_missing_weights(const std::string& model, const std::vector<std::string>& files);

@@ -59,6 +59,17 @@ bool Cache::has(const std::string& commit, const std::string& file) const {
   return is_file(file_path("snapshots", commit, file));
 }
 
+std::vector<std::string> Cache::files(const std::string& commit) const {
+  const fs::path folder = snapshot(commit);
+  std::vector<std::string> names;
+  std::error_code error;
+  for (fs::recursive_directory_iterator entry(folder, error), end; !error && entry != end;
+       entry.increment(error)) {
+    if (is_file(entry->path())) names.push_back(entry->path().lexically_relative(folder).string());
+  }
+  return names;
+}
+
 std::optional<std::vector<std::string>> Cache::listed_files(const std::string& commit) const {
   const fs::path path = folder_ / "trees" / (commit + ".json");
   if (!is_file(path)) return {};

@@ -30,6 +30,8 @@ class Cache {
 
   std::filesystem::path snapshot(const std::string& commit) const { return folder_ / "snapshots" / commit; }
   bool has(const std::string& commit, const std::string& file) const;
+  // Those that the snapshot holds, in no order.
+  std::vector<std::string> files(const std::string& commit) const;
   std::optional<std::vector<std::string>> listed_files(const std::string& commit) const;
   bool is_marked_absent(const std::string& commit, const std::string& file) const;
   // A mark only saves requests, so a cache that cannot be written goes without.

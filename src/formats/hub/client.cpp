@@ -1,5 +1,7 @@
 #include "formats/hub/client.hpp"
 
+#include <algorithm>
+#include <cstring>
 #include <thread>
 #include <utility>
 
@@ -18,7 +20,7 @@ constexpr int kMaxAttemptsUnanswered = 2;
 constexpr std::chrono::seconds kMaxRequestedWait{300};
 constexpr size_t kMaxListingBytes = size_t{64} << 20;
 
-// Every model has this file, and its headers name the commit in fewer bytes than a listing does.
+// Its headers name the commit in fewer bytes than a listing does, and do so even where it is missing.
 constexpr std::string_view kProbedFile = "config.json";
 
 bool names_commit(const Headers& headers) { return !headers["x-repo-commit"].empty(); }
@@ -63,7 +65,8 @@ std::string Client::resolve_quickly() {
   Request request = file_request(model_.revision, kProbedFile);
   request.timeout = settings_.refresh_timeout;
   const Response response = follow_redirects(std::move(request), names_commit);
-  if (!is_answer(response)) refuse(response);
+  if (!is_answer(response) && !(is_missing_file(response) && names_commit(response.headers)))
+    refuse(response);
   return names_commit(response.headers) ? require_commit(response.headers["x-repo-commit"], model_.name())
                                         : resolve();
 }
@@ -136,6 +139,36 @@ Response Client::download_once(const std::string& commit, const RemoteFile& file
     response.failure_may_pass = true;
   }
   return response;
+}
+
+void Client::read(const std::string& commit, const RemoteFile& file, int64_t offset,
+                  std::span<std::byte> out) {
+  if (out.empty()) return;
+  const int64_t end = offset + std::ssize(out);
+  Request request = file_request(commit, file.name);
+  request.timeout = settings_.stall_timeout;
+  request.headers.push_back(fmt::format("Range: bytes={}-{}", offset, end - 1));
+  std::optional<int64_t> position;  // In the file, of the next byte to come.
+  request.on_body = [&](const Response& response, std::string_view bytes) {
+    // A server without ranges starts from the first byte.
+    if (!position && response.status == 206 && range_start(response.headers) != offset) return false;
+    const int64_t start = position.value_or(response.status == 206 ? offset : 0);
+    position = start + std::ssize(bytes);
+    if (const int64_t from = std::max(start, offset), to = std::min(*position, end); from < to)
+      std::memcpy(&out[from - offset], &bytes[from - start], to - from);
+    return *position <= end;
+  };
+  const Response last = with_retries([&] {
+    position.reset();
+    Response response = follow_redirects(request);
+    if (position >= end) return Response{.status = response.status};
+    if (response.is_success() && (response.failure.empty() || !position)) {
+      response.failure = "it did not send the range that was asked for";
+      response.failure_may_pass = true;
+    }
+    return response;
+  });
+  if (position < end) refuse(last, file.name);
 }
 
 Request Client::file_request(const std::string& revision, std::string_view name) const {

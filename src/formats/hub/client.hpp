@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -32,6 +33,8 @@ class Client {
   std::optional<RemoteFile> find(const std::string& commit, const std::string& name);
   // Appends the part of the file that `out` lacks. Progress is reported short of the last byte.
   void download(const std::string& commit, const RemoteFile& file, OutputFile& out);
+  // Fills `out` with the file's bytes from `offset`.
+  void read(const std::string& commit, const RemoteFile& file, int64_t offset, std::span<std::byte> out);
 
  private:
   // Whether a redirect already says what the caller wants to know.

@@ -6,9 +6,11 @@
 #include <utility>
 
 #include "base/error.hpp"
+#include "formats/gguf/file_names.hpp"
 #include "formats/hub/cache.hpp"
 #include "formats/hub/client.hpp"
 #include "formats/hub/download.hpp"
+#include "formats/hub/gguf_files.hpp"
 #include "formats/untrusted_text.hpp"
 #include "formats/weight_files.hpp"
 
@@ -64,6 +66,20 @@ class HubSource final : public ModelSource {
     files_ = cache_.listed_files(commit_);
   }
 
+  std::shared_ptr<const GgufModel> fetch_gguf(ModelPart part) override {
+    if (!gguf_files()) return nullptr;
+    if (gguf_ && (gguf_is_local_ || part != ModelPart::weights)) return gguf_;
+    if (const Names missing = gguf_files_->missing(); !missing.empty()) {
+      require_hub(missing.front());
+      if (part != ModelPart::weights) return gguf_ = gguf_files_->open();
+      gguf_files_->download(events_);
+    }
+    advance_ref();
+    gguf_ = gguf_files_->open();
+    gguf_is_local_ = true;
+    return gguf_;
+  }
+
   fs::path fetch(ModelPart part) override {
     part == ModelPart::weights ? fetch_weights() : fetch_usual_files(part);
     if (part == ModelPart::config && !cache_.has(commit_, "config.json")) refuse_missing_config();
@@ -72,6 +88,7 @@ class HubSource final : public ModelSource {
   }
 
   bool is_present(ModelPart part) override {
+    if (gguf_files_) return gguf_files_->missing().empty();
     return (part == ModelPart::weights ? missing_weights(cache_, commit_) : files_to_fetch(part)).empty();
   }
 
@@ -94,6 +111,41 @@ class HubSource final : public ModelSource {
       hub_is_away_ = true;
       return *cached;
     }
+  }
+
+  // Empty unless the model is GGUF.
+  const std::optional<GgufFiles>& gguf_files() {
+    if (!gguf_is_settled_) {
+      if (const std::optional<std::string> first = choose_gguf_file())
+        gguf_files_.emplace(model_.name(), *first, commit_, cache_, client_);
+      gguf_is_settled_ = true;
+    }
+    return gguf_files_;
+  }
+
+  std::optional<std::string> choose_gguf_file() {
+    const std::string& tag = model_.file;
+    const bool is_whole_name = gguf::has_gguf_suffix(tag);
+    if (is_whole_name && cache_.has(commit_, tag)) return tag;
+    const Names cached = cache_.files(commit_);
+    const bool has_cached_gguf = !gguf::model_files(cached).empty();
+    // A cached safetensors model needs no request to tell what it is.
+    if (tag.empty() && !has_cached_gguf && cache_.has(commit_, "config.json")) return {};
+    try {
+      if (!hub_is_away_) list_files();
+    } catch (const Error&) {
+      if (!has_cached_gguf) throw;
+    }
+    if (!files_ && is_whole_name) return tag;
+    if (!files_ && !tag.empty() && gguf::matching_files(cached, tag).empty()) {
+      fail(
+          "{}: no cached GGUF file matches {}, and the hub gave no list of files. Go online, or give the "
+          "file's whole name.",
+          model_.name(), excerpt(tag));
+    }
+    // Without a hub, only what is cached can be chosen.
+    return choose_gguf(model_.name(), files_ && !(hub_is_away_ && has_cached_gguf) ? *files_ : cached, tag,
+                       ":");
   }
 
   // Asks the hub for the commit's files, once.
@@ -211,6 +263,10 @@ class HubSource final : public ModelSource {
   std::string commit_;
   std::optional<Names> files_;  // All the files of the commit, where they are known.
   bool listing_tried_ = false;
+  bool gguf_is_settled_ = false;
+  std::optional<GgufFiles> gguf_files_;
+  std::shared_ptr<const GgufModel> gguf_;
+  bool gguf_is_local_ = false;
 };
 
 }  // namespace

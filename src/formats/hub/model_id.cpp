@@ -25,14 +25,18 @@ std::optional<ModelId> parse_model_id(std::string_view text) {
   if (slash == std::string_view::npos) return {};
   if (!is_name_part(repository.substr(0, slash)) || !is_name_part(repository.substr(slash + 1))) return {};
 
-  const std::string_view rest = text.substr(repository.size());
-  if (rest.find(':') != std::string_view::npos) {
-    fail(
-        "{}: choosing a file with \":\" is not supported, nor is GGUF. Name a model that has safetensors, "
-        "as owner/name[@revision].",
-        excerpt(text));
-  }
   ModelId id{.repository = std::string(repository)};
+  std::string_view rest = text.substr(repository.size());
+  if (const size_t colon = rest.find(':'); colon != std::string_view::npos) {
+    id.file = rest.substr(colon + 1);
+    rest = rest.substr(0, colon);
+    if (!stays_inside_folder(id.file)) {
+      fail(
+          "{}: the file is empty or leads out of the cache. Give a GGUF file, or a type such as Q4_K_M, "
+          "after \":\".",
+          excerpt(text));
+    }
+  }
   if (!rest.empty()) id.revision = rest.substr(1);
   if (!stays_inside_folder(id.revision)) {
     fail("{}: the revision is empty or leads out of the cache. Give a branch, a tag or a commit after \"@\".",

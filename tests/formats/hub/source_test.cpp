@@ -279,15 +279,13 @@ TEST_F(ModelName, OtherMistakesAreExplainedWithoutARequest) {
   };
   EXPECT_TRUE(refused("", {"empty", "owner/name"}));
   EXPECT_TRUE(refused(home.write("m/config.json", "{}"), {"a file", "Give the folder that holds it"}));
-  EXPECT_TRUE(refused("owner/model:Q4_K_M", {"not supported"}));
+  EXPECT_TRUE(refused("owner/model:", {"file is empty"}));
   EXPECT_TRUE(refused("owner/model@", {"revision is empty"}));
-  EXPECT_TRUE(refused("models/q4.gguf", {"GGUF is not supported"}));
+  EXPECT_TRUE(refused("models/q4.gguf", {"No such file", "owner/name:FILE"}));
   EXPECT_TRUE(refused("https://huggingface.co/owner/model", {"goes by its id"}));
   for (const char* model : {"gpt2", "./absent", "../absent", "a/b/c", "a--b/c", "a/b c"}) {
     EXPECT_TRUE(refused(model, {"No such file", "not a hub id"})) << model;
   }
-  const auto ggufs = ModelSource::open(home.write("g/q4.gguf", "GGUF").parent_path().string());
-  EXPECT_TRUE(refuses([&] { ggufs->fetch(ModelPart::config); }, {"only GGUF files (q4.gguf)"}));
   EXPECT_TRUE(server.take_calls().empty());
 }
 

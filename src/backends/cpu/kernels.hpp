@@ -39,6 +39,24 @@ struct Prefetch {
   bool in_order = false;
 };
 
+// What a kernel that is bound by arithmetic prefetches instead: one line for every kTrickleSteps steps of k.
+// Where a core is shared with another thread, each further instruction costs time.
+inline constexpr int kTrickleSteps = 8;
+struct Trickle {
+  const std::byte* first = nullptr;  // Null leaves it to Prefetch, and so may a kernel for few rows.
+  // Bytes from one line to the next, and between the first lines of chains and of panels.
+  int64_t step = 0;
+  int64_t chain_step = 0;
+  int64_t panel_step = 0;
+
+  // Whether that is enough for each of so many tiles to fetch its share of such panels.
+  static constexpr bool suffices(int64_t tiles, int64_t step_bytes) { return tiles * kCacheLine >= kTrickleSteps * step_bytes; }
+  static constexpr Trickle share(const std::byte* panels, int64_t panel_stride, int64_t step_bytes, int64_t depth, int64_t tile, int64_t tiles) {
+    const int64_t step = divide_up(kTrickleSteps * step_bytes, tiles);
+    return {panels + tile * depth * step_bytes / tiles, step, step * (kChainLength / kTrickleSteps), panel_stride};
+  }
+};
+
 // out[r, n] = sum over k of rows[r, k] * panel(n / width)[k, n % width].
 //
 // Each output is summed in chains of kChainLength f32 FMAs in rising k, each from zero, and their results are
@@ -54,7 +72,11 @@ struct PanelProduct {
   float* out = nullptr;  // Whole panels are written.
   int64_t out_stride = 0;
   bool continues = false;  // `out` holds the sum of earlier chains.
+  // If set, the finished sums go here instead, past the caches. Rows start at cache lines.
+  float* streamed = nullptr;
+  int64_t streamed_stride = 0;
   Prefetch prefetch;
+  Trickle trickle;
 };
 using Multiply = void (*)(const PanelProduct&);
 
@@ -136,6 +158,7 @@ struct Combination {
   int64_t out_stride = 0;
   int64_t rows = 0;
   int64_t columns = 0;
+  bool bypasses_cache = false;  // A hint, for an output that no cache could hold.
 };
 
 struct NormWeights {

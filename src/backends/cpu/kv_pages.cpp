@@ -7,13 +7,13 @@
 
 namespace assay::cpu {
 
-KvLayout::KvLayout(const KvLayer& kv_layer, int panel_width)
+KvLayout::KvLayout(const KvLayer& kv_layer, int panel_width, int positions)
     : layer(kv_layer),
-      keys(layer.dtype, kPageTokens, layer.head_dim, panel_width),
-      values(layer.dtype, layer.head_dim, kPageTokens, panel_width) {
+      page_tokens(positions), keys(layer.dtype, page_tokens, layer.head_dim, panel_width),
+      values(layer.dtype, layer.head_dim, page_tokens, panel_width) {
   if (layer.dtype != DType::q8) return;
   keys.panel_bytes = divide_up(layer.head_dim, kQ8Block) * (kQ8Block + size_of(DType::f32)) * panel_width;
-  values.panel_bytes = kPageTokens * (panel_width + size_of(DType::f32));
+  values.panel_bytes = page_tokens * value_slot_bytes();
 }
 
 void KvLayout::store(const Q8Block* key, const Q8Block* value, int64_t slot, std::byte* page) const {

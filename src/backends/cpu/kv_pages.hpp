@@ -18,16 +18,17 @@ static_assert(kBlockKeys % kPageTokens == 0);
 // dimensions for values. In q8, each block of a key panel follows its lanes' scales, and each position of a
 // value panel is followed by its scale.
 struct KvLayout {
-  KvLayout(const KvLayer& kv_layer, int panel_width);
+  KvLayout(const KvLayer& kv_layer, int panel_width, int positions = kPageTokens);
 
   KvLayer layer;
-  Panels keys;    // [kPageTokens, head_dim]
-  Panels values;  // [head_dim, kPageTokens]
+  int page_tokens;  // kPageTokens times a power of two, up to kBlockKeys.
+  Panels keys;    // [page_tokens, head_dim]
+  Panels values;  // [head_dim, page_tokens]
   int64_t offset = 0;
   int64_t page_bytes = 0;
 
   int64_t head_bytes() const { return keys.bytes() + values.bytes(); }
-  int64_t value_slot_bytes() const { return values.panel_bytes / kPageTokens; }
+  int64_t value_slot_bytes() const { return values.width * size_of(layer.dtype) + (layer.dtype == DType::q8 ? size_of(DType::f32) : 0); }
   // Which of MatmulKernels::score and accumulate it needs.
   size_t format() const { return layer.dtype == DType::q8 ? 2 : static_cast<size_t>(layer.dtype); }
 
@@ -40,7 +41,7 @@ struct KvLayout {
     for (int64_t i = 0; i < head_dim; ++i) column[i * width] = key[i];
     auto* const row = reinterpret_cast<Element*>(page + keys.bytes()) + slot * width;
     for (int64_t i = 0; i < head_dim; i += width)
-      std::copy_n(value + i, std::min(width, head_dim - i), row + i * kPageTokens);
+      std::copy_n(value + i, std::min(width, head_dim - i), row + i * page_tokens);
   }
   void store(const Q8Block* key, const Q8Block* value, int64_t slot, std::byte* page) const;
 };

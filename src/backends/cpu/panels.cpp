@@ -57,6 +57,7 @@ void TileRow::write(const float* values, int64_t depth) const {
   float* out = tile + row * kDepthChunk;
   const int64_t stride = rows * kDepthChunk;
   int64_t k = 0;
+#pragma GCC unroll 8
   for (; k + kDepthChunk <= depth; k += kDepthChunk, out += stride)
     std::memcpy(out, values + k, kDepthChunk * sizeof(float));
   for (; k < Panels::padded(depth); k += kDepthChunk, out += stride) {

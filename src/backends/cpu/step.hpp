@@ -27,6 +27,7 @@ struct Frame {
   const Target& target;
   ThreadPool& pool;
   const Capacity& capacity;
+  int64_t cache_bytes;  // Of the last level.
   Extents extents;
   // By value id. A parameter's address is that of its f32 copy, and a cache's that of its part of page 0.
   std::vector<std::byte*> addresses;
@@ -44,6 +45,8 @@ struct Frame {
   float* scratch(int thread) const {
     return reinterpret_cast<float*>(thread_scratches + thread * thread_scratch_bytes);
   }
+
+  bool outgrows_caches(int64_t floats) const { return floats * size_of(DType::f32) > cache_bytes / 2; }
 
   // True once for each thread in each launch.
   bool is_first_visit(int thread) const { return std::exchange(visits[thread].serial, serial) != serial; }

@@ -3,7 +3,7 @@
 // exp and the activations, from IEEE operations alone, so that all targets agree. A NaN stays a NaN. The
 // polynomials are minimax fits, except for that of tanh, which is its Taylor series.
 
-#include "backends/cpu/simd/vector.hpp"
+#include "backends/cpu/simd/instructions.hpp"
 #include "graph/ops.hpp"
 
 HWY_BEFORE_NAMESPACE();
@@ -19,16 +19,42 @@ HWY_INLINE Vector polynomial(Vector x, float constant, Higher... higher) {
   }
 }
 
-// For x <= 0. Within 2 ulp, and zero below -87, so it is never subnormal.
-HWY_INLINE Vector exp_of_negative(Vector x) {
+// For x <= 0. Within 2 ulp, and zero below -87, so it is never subnormal. Several vectors go through its long
+// chain in step, so that each hides the others' latency.
+template <int kCount>
+HWY_INLINE void exp_of_negatives(Vector (&x)[kCount]) {
+  const auto each = [](auto stage) ASSAY_INLINE {
+    ASSAY_UNROLL
+    for (int i = 0; i < kCount; ++i) stage(i);
+  };
   // Adding this rounds to an integer, and leaves that integer plus the exponent's bias in the low bits.
   const Vector shifter = splat(0x1.8p23F + 127);
-  const Vector shifted = hn::MulAdd(x, splat(1.44269504F), shifter);
-  const Vector twos = shifted - shifter;
-  const Vector rest = hn::MulAdd(twos, splat(2.12194440e-4F), hn::MulAdd(twos, splat(-0.693359375F), x));
-  const Vector near_one =
-      polynomial(rest, 1.0F, 1.0F, 0.49999994F, 0.16666521F, 0.04166839F, 0.008368738F, 0.001381457F);
-  return hn::IfThenZeroElse(x < splat(-87), near_one * from_bits(hn::ShiftLeft<23>(bits_of(shifted))));
+  Vector shifted[kCount];
+  Vector rest[kCount];
+  Vector near_one[kCount];
+  each([&](int i) ASSAY_INLINE {
+    shifted[i] = hn::MulAdd(x[i], splat(1.44269504F), shifter);
+    const Vector twos = shifted[i] - shifter;
+    rest[i] = hn::MulAdd(twos, splat(2.12194440e-4F), hn::MulAdd(twos, splat(-0.693359375F), x[i]));
+    near_one[i] = splat(0.001381457F);
+  });
+  constexpr float kCoefficients[] = {0.008368738F, 0.04166839F, 0.16666521F, 0.49999994F, 1.0F, 1.0F};
+  ASSAY_UNROLL
+  for (const float coefficient : kCoefficients) {
+    each([&](int i) ASSAY_INLINE {
+      near_one[i] = hn::MulAdd(near_one[i], rest[i], splat(coefficient));
+      if (kCount > 1) conceal_vector(near_one[i]);
+    });
+  }
+  each([&](int i) ASSAY_INLINE {
+    x[i] = hn::IfThenZeroElse(x[i] < splat(-87), near_one[i] * from_bits(hn::ShiftLeft<23>(bits_of(shifted[i]))));
+  });
+}
+
+HWY_INLINE Vector exp_of_negative(Vector x) {
+  Vector one[] = {x};
+  exp_of_negatives(one);
+  return one[0];
 }
 
 HWY_INLINE Vector times_sigmoid(Vector x, Vector logit) {

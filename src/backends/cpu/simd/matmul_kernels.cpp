@@ -118,13 +118,17 @@ struct Sums {
     for_each([&](Vector& sum, int r, int v) ASSAY_INLINE { store(sum, out + r * stride + v * kLanes); });
   }
 
+  HWY_INLINE void stream(float* out, int64_t stride) {
+    for_each([&](Vector& sum, int r, int v) ASSAY_INLINE { hn::Stream(sum, Floats(), out + r * stride + v * kLanes); });
+  }
+
   // Whichever operand is smaller stays in registers while the other passes by. That can take every register,
   // so each pass is fenced off: a load that the compiler moved ahead would spill a sum.
-  HWY_INLINE void step(const float*& rows, const std::byte*& chunk, int64_t panel_stride, int k) {
+  HWY_INLINE void step(const float*& rows, const std::byte*& chunks, int64_t panel_stride, int chunk, int k) {
     const auto weights = [&](int v) ASSAY_INLINE {
-      return Format::weights(chunk + v / kPanelVectors * panel_stride, k, v % kPanelVectors);
+      return Format::weights(chunks + v / kPanelVectors * panel_stride, chunk * Layout::kSteps + k, v % kPanelVectors);
     };
-    const auto x = [&](int r) ASSAY_INLINE { return splat(rows[r * Layout::kRowStride + k]); };
+    const auto x = [&](int r) ASSAY_INLINE { return splat(rows[chunk * Layout::advance(kRows) + r * Layout::kRowStride + k]); };
     constexpr bool kHoldRows = kRows < kVectors;
     constexpr int kHeld = kHoldRows ? kRows : kVectors;
     constexpr int kPassing = kHoldRows ? kVectors : kRows;
@@ -141,7 +145,7 @@ struct Sums {
         conceal_vector(sum);
       }
       conceal(rows);
-      conceal(chunk);
+      conceal(chunks);
     }
   }
 
@@ -160,6 +164,8 @@ template <typename Format, typename Layout, int kRows, int kPanels>
 HWY_NOINLINE void multiply_panels(const PanelProduct& product, int64_t first) {
   constexpr int kChunkBytes = Layout::kSteps * Format::kStepBytes;
   constexpr int kPrefetches = std::max(kChunkBytes / kCacheLine, 1);
+  constexpr bool kMayTrickle = 4 * kRows >= 3 * kTileRows;
+  const Trickle trickle = product.trickle;
   const int64_t stride = product.panel_stride;
   const int64_t out_stride = product.out_stride;
   const int64_t depth = product.depth;
@@ -171,6 +177,7 @@ HWY_NOINLINE void multiply_panels(const PanelProduct& product, int64_t first) {
     const float* rows = product.rows;
     const std::byte* chunk = product.panels + first * stride;
     const std::byte* ahead = chunk + product.prefetch.offset;
+    const std::byte* chain_line = trickle.first + first * trickle.panel_step;
     float* const out = product.out + first * kPanelWidth;
 
     for (int64_t done = 0; done < depth; done += Layout::kChain) {
@@ -179,7 +186,18 @@ HWY_NOINLINE void multiply_panels(const PanelProduct& product, int64_t first) {
       const std::byte* const scales = chunk;
       chunk += Format::kChainScaleBytes;
       if (Format::kChainScaleBytes > 0) ahead += kPanels * Format::kChainScaleBytes;
-      for (int64_t left = std::min(depth - done, Layout::kChain); left > 0; left -= Layout::kSteps) {
+      int64_t left = std::min(depth - done, Layout::kChain);
+      if (kMayTrickle && trickle.first != nullptr) {
+        for (const std::byte* line = chain_line; left >= kTrickleSteps; left -= kTrickleSteps, line += trickle.step) {
+          __builtin_prefetch(line);
+          ASSAY_UNROLL
+          for (int k = 0; k < kTrickleSteps; ++k) sums.step(rows, chunk, stride, k / Layout::kSteps, k % Layout::kSteps);
+          rows += kTrickleSteps / Layout::kSteps * Layout::advance(kRows);
+          chunk += kTrickleSteps * Format::kStepBytes;
+        }
+        chain_line += trickle.chain_step;
+      }
+      for (; left > 0; left -= Layout::kSteps) {
         ASSAY_UNROLL
         for (int line = 0; line < kPrefetches; ++line, ahead += prefetch_step) {
           ASSAY_UNROLL
@@ -187,13 +205,17 @@ HWY_NOINLINE void multiply_panels(const PanelProduct& product, int64_t first) {
           conceal(ahead);
         }
         ASSAY_UNROLL
-        for (int k = 0; k < Layout::kSteps; ++k) sums.step(rows, chunk, stride, k);
+        for (int k = 0; k < Layout::kSteps; ++k) sums.step(rows, chunk, stride, 0, k);
         rows += Layout::advance(kRows);
         chunk += kChunkBytes;
       }
       if (Format::kChainScaleBytes > 0) sums.scale(scales, stride);
       if (!Layout::kAccumulates && (done > 0 || product.continues)) sums.add(out, out_stride);
-      sums.finish(out, out_stride);
+      if (!Layout::kAccumulates && done + Layout::kChain >= depth && product.streamed != nullptr) {
+        sums.stream(product.streamed + first * kPanelWidth, product.streamed_stride);
+      } else {
+        sums.finish(out, out_stride);
+      }
     }
   }
   if constexpr (kPanels > 1) {

@@ -19,14 +19,19 @@ HWY_INLINE float fold_lanes(Tag tag, hn::Vec<Tag> lanes) {
   }
 }
 
-// A sum over [0, count) in the order that kReductionLanes describes. `add(sums, i, left)` returns `sums` with
-// the elements from i added, of which `left` remain; it must add zero in the lanes past those.
-template <typename Add>
-HWY_INLINE float ordered_sum(int64_t count, Add add) {
+// A sum in the order that kReductionLanes describes.
+struct OrderedSum {
   Vector sums[kReductionVectors];
-  ASSAY_UNROLL
-  for (Vector& sum : sums) sum = zero();
-  int64_t i = 0;
+
+  HWY_INLINE OrderedSum() {
+    ASSAY_UNROLL
+    for (Vector& sum : sums) sum = zero();
+  }
+
+  // Adds the elements [i, count), from a multiple of kReductionLanes, and folds. `add(sums, i, left)` returns
+  // `sums` with the elements from i added, of which `left` remain; it must add zero in the lanes past those.
+  template <typename Add>
+  HWY_INLINE float finish(int64_t i, int64_t count, Add add) {
   for (; i + kReductionLanes <= count; i += kReductionLanes) {
     ASSAY_UNROLL
     for (int v = 0; v < kReductionVectors; ++v) sums[v] = add(sums[v], i + v * kLanes, kLanes);
@@ -42,6 +47,10 @@ HWY_INLINE float ordered_sum(int64_t count, Add add) {
   }
   return fold_lanes(Floats(), sums[0]);
 }
+};
+
+template <typename Add>
+HWY_INLINE float ordered_sum(int64_t count, Add add) { return OrderedSum().finish(0, count, add); }
 
 }  // namespace assay::cpu::ASSAY_TARGET
 HWY_AFTER_NAMESPACE();

@@ -8,25 +8,59 @@ HWY_BEFORE_NAMESPACE();
 namespace assay::cpu::ASSAY_TARGET {
 namespace {
 
-template <typename Activate>
-HWY_INLINE void combine_with(const Combination& combination, Activate activation) {
+constexpr int kLineFloats = kCacheLine / sizeof(float);
+
+// `value(i, left)` gives the vector from column i.
+template <typename Value>
+HWY_INLINE void write_row(float* out, int64_t count, bool bypasses_cache, Value value) {
+  int64_t i = 0;
+  if (bypasses_cache && reinterpret_cast<uintptr_t>(out) % kCacheLine == 0) {
+    for (; i + kLineFloats <= count; i += kLineFloats) {
+      ASSAY_UNROLL
+      for (int lane = 0; lane < kLineFloats; lane += kLanes) hn::Stream(value(i + lane, kLanes), Floats(), out + i + lane);
+    }
+  }
+  for (; i + 2 * kLanes <= count; i += 2 * kLanes) {
+    const Vector first = value(i, kLanes);
+    const Vector second = value(i + kLanes, kLanes);
+    store(first, out + i);
+    store(second, out + i + kLanes);
+  }
+  for (; i < count; i += kLanes) store(value(i, count - i), out + i, count - i);
+}
+
+// The common choices of terms get loops without tests.
+enum Terms { kBias = 1, kResidual = 2, kAnyTerms = 7 };
+
+template <int kTerms, typename Activate>
+HWY_INLINE void combine_terms(const Combination& combination, Activate activation) {
   const Combination c = combination;  // A copy, which the stores below cannot change.
+  const auto has = [](Strided rows, int term) ASSAY_INLINE {
+    return kTerms == kAnyTerms ? rows.data != nullptr : (kTerms & term) != 0;
+  };
   for (int64_t row = 0; row < c.rows; ++row) {
-    for_vectors(c.columns, [&](int64_t i, int64_t left) ASSAY_INLINE {
-      const auto term = [&](Strided rows)
-                            ASSAY_INLINE { return load(rows.data + row * rows.stride + i, left); };
+    write_row(c.out + row * c.out_stride, c.columns, c.bypasses_cache, [&](int64_t i, int64_t left) ASSAY_INLINE {
+      const auto term = [&](Strided rows) ASSAY_INLINE { return load(rows.data + row * rows.stride + i, left); };
       Vector value = term(c.value);
-      if (c.bias.data != nullptr) value = value + term(c.bias);
+      if (has(c.bias, kBias)) value = value + term(c.bias);
       value = activation(value);
-      if (c.multiplier.data != nullptr) {
+      if (has(c.multiplier, 0)) {
         Vector multiplier = term(c.multiplier);
         if (c.multiplier_bias.data != nullptr) multiplier = multiplier + term(c.multiplier_bias);
         value = value * multiplier;
       }
-      if (c.residual.data != nullptr) value = value + term(c.residual);
-      store(value, c.out + row * c.out_stride + i, left);
+      return has(c.residual, kResidual) ? value + term(c.residual) : value;
     });
   }
+}
+
+template <typename Activate>
+HWY_NOINLINE void combine_with(const Combination& c, Activate activation) {
+  const bool has_bias = c.bias.data != nullptr;
+  const bool has_residual = c.residual.data != nullptr;
+  if (c.multiplier.data != nullptr || (has_bias && has_residual)) return combine_terms<kAnyTerms>(c, activation);
+  if (has_bias) return combine_terms<kBias>(c, activation);
+  has_residual ? combine_terms<kResidual>(c, activation) : combine_terms<0>(c, activation);
 }
 
 template <Activation kKind>

@@ -32,7 +32,21 @@ HWY_INLINE Vector largest_of(const float* x, int64_t count) {
 
 // Stores exp(x - largest), and returns their sum.
 HWY_INLINE float exponentiate(const float* x, Vector largest, int64_t count, float* out) {
-  return ordered_sum(count, [&](Vector sum, int64_t i, int64_t left) ASSAY_INLINE {
+  constexpr int kInStep = 4;
+  OrderedSum total;
+  int64_t done = 0;
+  for (; done + kInStep * kLanes <= count; done += kInStep * kLanes) {
+    Vector weights[kInStep];
+    ASSAY_UNROLL
+    for (int v = 0; v < kInStep; ++v) weights[v] = load(x + done + v * kLanes) - largest;
+    exp_of_negatives(weights);
+    ASSAY_UNROLL
+    for (int v = 0; v < kInStep; ++v) {
+      store(weights[v], out + done + v * kLanes);
+      total.sums[v % kReductionVectors] = total.sums[v % kReductionVectors] + weights[v];
+    }
+  }
+  return total.finish(done, count, [&](Vector sum, int64_t i, int64_t left) ASSAY_INLINE {
     const Vector weights = exp_of_negative(load_scores(x + i, left) - largest);
     store(weights, out + i, left);
     return sum + weights;
@@ -60,8 +74,12 @@ void weigh_scores(float* scores, int begin, int end, Partial partial) {
   // A masked score is overwritten, not scaled, since it may be a NaN. Its weight is then exactly zero.
   float* const first = scores + round_down(begin, kReductionLanes);
   float* const last = scores + round_up(end, kReductionLanes);
-  std::fill(first, scores + begin, kMasked);
-  std::fill(scores + end, last, kMasked);
+  for (float* at = first; at < scores + begin; at += kLanes) {
+    store(hn::IfThenElse(hn::FirstN(Floats(), scores + begin - at), splat(kMasked), load(at)), at);
+  }
+  for (float* at = scores + round_down(end, kLanes); at < last; at += kLanes) {
+    store(hn::IfThenElse(hn::FirstN(Floats(), std::max<int64_t>(scores + end - at, 0)), load(at), splat(kMasked)), at);
+  }
 
   const Vector largest = largest_of(first, last - first);
   partial.max() = hn::GetLane(largest);

@@ -52,13 +52,22 @@ class Attender {
 
   // Calls visit(page, slots) for each page that the keys touch.
   template <typename Visit>
-  static void for_pages(KeyRange keys, Visit visit) {
+  void for_pages(KeyRange keys, Visit visit) const {
     while (!keys.empty()) {
-      const int page = keys.begin / kPageTokens;
-      const int start = page * kPageTokens;
-      visit(page, KeyRange{keys.begin - start, std::min(keys.end - start, kPageTokens)});
-      keys.begin = start + kPageTokens;
+      const int page = keys.begin / layout_.page_tokens;
+      const int start = page * layout_.page_tokens;
+      visit(page, KeyRange{keys.begin - start, std::min(keys.end - start, layout_.page_tokens)});
+      keys.begin = start + layout_.page_tokens;
     }
+  }
+
+  // Where many tiles use a block, each fetches only its share of the next.
+  Trickle trickle(int page, const Panels& panels, int64_t offset) const {
+    const int64_t step_bytes = panels.width * size_of(panels.dtype);
+    if (!Trickle::suffices(block_.tiles, step_bytes)) return {};
+    const std::byte* const next = block_.pages[kBlockPages + page];
+    if (next == nullptr) return {.first = block_.pages[page]};
+    return Trickle::share(next + offset, panels.panel_bytes, step_bytes, panels.depth, block_.tile, block_.tiles);
   }
 
   // Scores whole panels, since a score that no query sees is never used. A page's keys prefetch its values,
@@ -74,9 +83,10 @@ class Attender {
            .panel_stride = panels.panel_bytes,
            .panel_count = divide_up(slots.end, panels.width) - first,
            .depth = Panels::padded(panels.depth),
-           .out = block_.scores + page * kPageTokens + first * panels.width,
+           .out = block_.scores + page * layout_.page_tokens + first * panels.width,
            .out_stride = kScoreStride,
-           .prefetch = {.offset = panels.bytes(), .in_order = true}});
+           .prefetch = {.offset = panels.bytes(), .in_order = true},
+.trickle = trickle(page, panels, 0)});
     });
   }
 
@@ -87,7 +97,7 @@ class Attender {
           block_.pages[page] + layout_.keys.bytes() + slots.begin * layout_.value_slot_bytes();
       const std::byte* next_keys = block_.pages[kBlockPages + page];
       target_.matmul.accumulate[layout_.format()](
-          {.rows = scores(first_query) + page * kPageTokens + slots.begin,
+          {.rows = scores(first_query) + page * layout_.page_tokens + slots.begin,
            .row_count = count,
            .panels = values,
            .panel_stride = panels.panel_bytes,
@@ -95,7 +105,8 @@ class Attender {
            .depth = slots.end - slots.begin,
            .out = partial(first_query).data,
            .out_stride = Partial::floats(width_),
-           .prefetch = {.offset = next_keys == nullptr ? 0 : next_keys - values, .in_order = true}});
+           .prefetch = {.offset = next_keys == nullptr ? 0 : next_keys - values, .in_order = true},
+.trickle = trickle(page, panels, layout_.keys.bytes())});
     });
   }
 

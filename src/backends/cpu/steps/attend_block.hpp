@@ -18,7 +18,7 @@ struct KeyRange {
   bool empty() const { return begin >= end; }
 };
 
-// One head's part of each page of a block, and then of the next block, for prefetching. Null where none is
+// One head's part of each page of a block, and from kBlockPages on of the next block, for prefetching. Null where none is
 // needed.
 using BlockPages = std::array<const std::byte*, 2 * kBlockPages>;
 
@@ -27,6 +27,8 @@ struct BlockAttention {
   const float* queries;              // A tile, already scaled.
   std::span<const KeyRange> ranges;  // What each query sees. Neither end falls from one query to the next.
   const BlockPages& pages;
+  int64_t tile;  // Among the tiles that use this block in turn.
+  int64_t tiles;
   float* scores;    // Scratch: kScoreStride floats for each query.
   float* partials;  // One Partial for each query. That of a query which sees nothing is undefined.
 };

@@ -20,7 +20,7 @@ class DenseAttentionStep final : public Step {
         heads_(setting.graph.shape(inputs_[1]).columns() / op_.head_dim),
         group_(setting.graph.shape(node).columns() / op_.head_dim / heads_),
         layout_({.heads = 1, .head_dim = op_.head_dim, .dtype = DType::f32},
-                setting.target.matmul.panel_width),
+                setting.target.matmul.panel_width, keys_(setting.most) <= kPageTokens ? kPageTokens : kBlockKeys),
         list_bytes_(round_up(keys_(setting.most) * int64_t{sizeof(int64_t)}, kAlignment)),
         run_bytes_(QueryRun::scratch_bytes(layout_, run_rows() * group_)) {}
 
@@ -28,27 +28,27 @@ class DenseAttentionStep final : public Step {
 
   Needs needs(const Setting& setting) const override {
     return {.shared_scratch_bytes =
-                list_bytes_ + heads_ * divide_up(keys_(setting.most), kPageTokens) * layout_.head_bytes(),
+                list_bytes_ + heads_ * divide_up(keys_(setting.most), layout_.page_tokens) * layout_.head_bytes(),
             .thread_scratch_bytes = run_bytes_ + layout_.head_bytes()};
   }
 
   void run(const Frame& frame) const override {
     const std::span<const int64_t> visible = list_visible(frame);
-    const int64_t pages = divide_up(std::ssize(visible), kPageTokens);
+    const int64_t pages = divide_up(std::ssize(visible), layout_.page_tokens);
     const int64_t runs = divide_up(queries_(frame.extents), run_rows());
-    // A lone page is quicker for each task to make than to wait for.
-    if (pages <= 1) {
-      return frame.pool.run(heads_ * runs, [&](int64_t index, int thread) {
+    // A lone page is quicker for its one task to make than to wait for.
+    if (pages <= 1 && runs == 1) {
+      return frame.pool.run(heads_, [&](int64_t head, int thread) {
         std::byte* const page = reinterpret_cast<std::byte*>(frame.scratch(thread)) + run_bytes_;
-        fill_page(frame, visible, index / runs, page);
-        attend(frame, visible, index / runs, index % runs, page, thread);
+        fill_page(frame, visible, head, page);
+        attend(frame, visible, head, 0, page, thread);
       });
     }
     const auto page_at = [&](int64_t index) {
       return frame.shared_scratch + list_bytes_ + index * layout_.head_bytes();
     };
     frame.pool.run(heads_ * pages, [&](int64_t index, int /*thread*/) {
-      fill_page(frame, visible.subspan(index % pages * kPageTokens), index / pages, page_at(index));
+      fill_page(frame, visible.subspan(index % pages * layout_.page_tokens), index / pages, page_at(index));
     });
     frame.pool.run(heads_ * runs, [&](int64_t index, int thread) {
       attend(frame, visible, index / runs, index % runs, page_at(index / runs * pages), thread);
@@ -70,7 +70,7 @@ class DenseAttentionStep final : public Step {
 
   void fill_page(const Frame& frame, std::span<const int64_t> rows, int64_t head, std::byte* page) const {
     if (Panels::padded(op_.head_dim) != op_.head_dim) std::memset(page, 0, layout_.keys.bytes());
-    for (int64_t slot = 0; slot < std::min<int64_t>(std::ssize(rows), kPageTokens); ++slot) {
+    for (int64_t slot = 0; slot < std::min<int64_t>(std::ssize(rows), layout_.page_tokens); ++slot) {
       const int64_t at = (rows[slot] * heads_ + head) * op_.head_dim;
       layout_.store(frame.floats(inputs_[1]) + at, frame.floats(inputs_[2]) + at, slot, page);
     }
@@ -94,13 +94,12 @@ class DenseAttentionStep final : public Step {
       return frame.floats(inputs_[0]) + place(query);
     });
     run.clear_totals();
-    const int64_t end_page = divide_up(run.keys(run.count() - 1).end, kPageTokens);
-    for (int64_t page = 0; page < end_page; page += kBlockPages) {
-      BlockPages pages{};
-      for (int64_t i = 0; i < std::min(std::ssize(pages), end_page - page); ++i) {
-        pages[i] = first_page + (page + i) * layout_.head_bytes();
-      }
-      run.add_block(page / kBlockPages, pages);
+    const int64_t end_page = divide_up(run.keys(run.count() - 1).end, layout_.page_tokens);
+    // A block is one page.
+    for (int64_t page = 0; page < end_page; ++page) {
+      BlockPages pages{first_page + page * layout_.head_bytes()};
+      if (page + 1 < end_page) pages[kBlockPages] = pages[0] + layout_.head_bytes();
+      run.add_block(page, pages);
     }
     for (int64_t query = 0; query < run.count(); ++query)
       run.write_result(query, frame.floats(node_) + place(query));

@@ -82,8 +82,9 @@ class LinearStep final : public Step {
     frame.pool.run(divide_up(rows, block_rows()), [&](int64_t index, int thread) {
       const int64_t first = index * block_rows();
       const Tiling tiling(std::min(block_rows(), rows - first), input_.tile_rows());
-      const TileRange block{own_tiles(frame, thread), tiling, 0, tiling.count(), first};
-      for (int64_t tile = 0; tile < tiling.count(); ++tile)
+      const float* const source = panels == kGroup ? input_.plain_rows(frame, first) : nullptr;
+      const TileRange block{own_tiles(frame, thread), tiling, 0, tiling.count(), first, nullptr, 0, source};
+      for (int64_t tile = 0; tile < tiling.count() && source == nullptr; ++tile)
         projections_.fill_tile(frame, block, tile, thread);
       for (int64_t panel = 0; panel < panels; panel += kGroup) {
         projections_.compute(frame, block, {panel, panel + kGroup, (panel + kGroup) % panels}, thread);

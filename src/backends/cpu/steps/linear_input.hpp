@@ -33,6 +33,11 @@ class LinearInput {
                                            : tile_depth() * size_of(DType::f32);
   }
 
+  // The rows from this one on, if they go into their tiles unchanged.
+  const float* plain_rows(const Frame& frame, int64_t first) const {
+    return norm_ || rounding_ != DType::f32 ? nullptr : frame.floats(input_) + first * depth_;
+  }
+
   // `scratch` holds one row.
   void write(const Frame& frame, int64_t source_row, TileRow place, float* scratch) const {
     const float* row = frame.floats(input_) + source_row * depth_;

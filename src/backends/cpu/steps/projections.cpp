@@ -136,13 +136,14 @@ class Projections::Patch {
                                 ? kernels.multiply_bf16_pairs
                                 : kernels.multiply[static_cast<size_t>(packing.panels.dtype)];
     const bool is_last = start + length == owner_.input_.tile_depth();
+    const bool is_streamed = is_last && streams_sums();
     const int64_t bytes = length * element_bytes(packing);
     PanelProduct product{.panels = panel_of(matrix, first_),
                          .panel_stride = packing.stride(first_),
                          .panel_count = count_,
                          .depth = length,
                          .out_stride = owner_.result_stride_,
-                         .continues = start > 0};
+                         .continues = start > 0, .streamed_stride = row_length()};
     if (packing.coded) {
       decode(*packing.coded, start, product);
     } else {
@@ -152,17 +153,41 @@ class Projections::Patch {
       product.row_count = rows_.tiling.rows(tile);
       product.rows = reinterpret_cast<const float*>(tile_data(tile)) + start * product.row_count;
       product.out = results(tile, is_main);
-      if (packing.coded) {
+      const std::byte* const next = is_last ? after : product.panels + bytes;
+      if (rows_.source != nullptr) {
+        copy_slab(tile, start, product);
+      } else if (packing.coded) {
         product.prefetch = {.step = 0};
+        product.trickle = {.first = product.panels};
+      } else if (Trickle::suffices(tiles_, element_bytes(packing))) {
+        product.trickle = Trickle::share(next, product.panel_stride, element_bytes(packing), length, tile - rows_.first_tile, tiles_);
       } else if (tiles_ == 1 && 2 * product.row_count <= kernels.tile_rows) {
         product.prefetch = {.offset = kStreamAheadBytes};
       } else {
-        product.prefetch = share_of_next(is_last ? after - product.panels : bytes, bytes, tile);
+        product.prefetch = share_of_next(next - product.panels, bytes, tile);
       }
-      if (is_main && is_last) prefetch_far_rows(tile);
+      if (is_streamed) {
+        product.streamed = frame_.floats(branch_.output) + rows_.output_row(rows_.tiling.first_row(tile)) * row_length() + first_column();
+      }
+      if (is_main && is_last && !is_streamed) prefetch_far_rows(tile);
       kernel(product);
-      if (is_main && is_last) finish(tile);
+      if (is_main && is_last && !is_streamed) finish(tile);
     }
+  }
+
+  // Makes a slab of a tile just before its only use, and has the kernel fetch what the next is made from.
+  void copy_slab(int64_t tile, int64_t start, PanelProduct& product) const {
+    const int64_t depth = owner_.input_.depth();
+    const float* const first = rows_.source + rows_.tiling.first_row(tile) * depth + start;
+    for (TileRow place{reinterpret_cast<float*>(rows_.tiles), product.row_count, 0}; place.row < place.rows; ++place.row) {
+      place.write(first + place.row * depth, std::min(product.depth, depth - start));
+    }
+    product.rows = reinterpret_cast<const float*>(rows_.tiles);
+    const float* const next = tile + 1 < rows_.end_tile ? first + product.row_count * depth : rows_.source + start + product.depth;
+    product.trickle = {.first = reinterpret_cast<const std::byte*>(next),
+                       .step = depth * size_of(DType::f32),
+                       .chain_step = kCacheLine,
+                       .panel_step = divide_up(product.depth, kChainLength) * kCacheLine};
   }
 
   // Points the product at a slab of its panels as floats.
@@ -185,16 +210,24 @@ class Projections::Patch {
     return std::min(count_ * branch_.matrix.packing.panels.width, row_length() - first_column());
   }
 
+  bool bypasses_cache() const { return !owner_.best_ && frame_.outgrows_caches(owner_.rows_(frame_.extents) * row_length()); }
+
+  // Whether the kernel's sums are the output, in whole cache lines.
+  bool streams_sums() const {
+    return bypasses_cache() && !branch_.matrix.bias && !branch_.activation && !branch_.multiplier && !branch_.residual &&
+           rows_.outputs == nullptr && row_length() % branch_.matrix.packing.panels.width == 0;
+  }
+
   // The output and the residual are a few lines in each of several rows, which no prefetcher foresees.
   void prefetch_far_rows(int64_t tile) const {
-    if (owner_.best_) return;
+    if (owner_.best_ || (bypasses_cache() && !branch_.residual)) return;
     const float* const out = frame_.floats(branch_.output);
     const float* const residual = frame_.floats(branch_.residual);
     const int64_t first = rows_.tiling.first_row(tile);
     for (int64_t row = first; row < first + rows_.tiling.rows(tile); ++row) {
       const int64_t corner = rows_.output_row(row) * row_length() + first_column();
       for (int64_t at = corner, end = corner + columns(); at < end; at += kCacheLine / size_of(DType::f32)) {
-        __builtin_prefetch(out + at, 1);
+        if (!bypasses_cache()) __builtin_prefetch(out + at, 1);
         if (residual != nullptr) __builtin_prefetch(residual + at);
       }
     }
@@ -221,7 +254,7 @@ class Projections::Patch {
                             .out = owner_.best_ ? values : frame_.floats(branch_.output) + corner,
                             .out_stride = owner_.best_ ? stride : row_length(),
                             .rows = count,
-                            .columns = columns()};
+                            .columns = columns(), .bypasses_cache = bypasses_cache()};
     if (branch_.residual) combination.residual = {frame_.floats(*branch_.residual) + corner, row_length()};
     if (branch_.multiplier) {
       combination.multiplier = {results(tile, false) + first * stride, stride};
@@ -249,6 +282,7 @@ class Projections::Patch {
 
 Projections::Projections(const fused::Linear& work, const Setting& setting)
     : input_(work, setting, choose_arithmetic(work, setting)),
+      rows_(setting.graph.shape(work.branches[0].output)),
       outputs_per_input_(work.experts && setting.graph.shape(work.input).rank() == 2
                              ? setting.graph.shape(*work.experts).columns()
                              : 1),

@@ -11,6 +11,7 @@ struct RowPiece {
   int64_t count;
   float* out;  // At the first of them.
   float* scratch;
+  bool bypasses_cache;
 };
 
 // How to share a node's result between threads.
@@ -41,12 +42,12 @@ class RowStep final : public Step {
   Needs needs(const Setting& /*setting*/) const override { return work_.needs; }
 
   void run(const Frame& frame) const override {
-    frame.for_each(
-        rows_(frame.extents) * pieces_, piece_columns_ * work_.cost, [&](int64_t item, int thread) {
+    const bool bypasses_cache = frame.outgrows_caches(rows_(frame.extents) * columns_);
+    frame.for_each(rows_(frame.extents) * pieces_, piece_columns_ * work_.cost, [&](int64_t item, int thread) {
           const int64_t row = pieces_ == 1 ? item : item / pieces_;
           const int64_t column = (item - row * pieces_) * piece_columns_;
           body_(frame, RowPiece{row, column, std::min(piece_columns_, columns_ - column),
-                                frame.floats(node_) + row * columns_ + column, frame.scratch(thread)});
+                                frame.floats(node_) + row * columns_ + column, frame.scratch(thread), bypasses_cache});
         });
   }
 

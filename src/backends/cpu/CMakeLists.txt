@@ -27,7 +27,8 @@ assay_library(cpu
 
 function(add_cpu_target name)
   add_library(assay_cpu_${name} OBJECT
-    simd/coded_kernels.cpp
+    simd/decode_kernels.cpp
+    simd/int8_kernels.cpp
     simd/matmul_kernels.cpp
     simd/probe_kernels.cpp
     simd/rounding_kernels.cpp

@@ -64,6 +64,10 @@ void pack_codes(const uint8_t* codes, int64_t count, int64_t width, std::byte* l
   }
 }
 
+void pack_bytes(const uint8_t* codes, int64_t count, int64_t width, std::byte* lane) {
+  for (int64_t i = 0; i < count; ++i) lane[i * width] = std::byte{codes[i]};
+}
+
 }  // namespace
 
 CodedLayout::CodedLayout(const Encoding& coding, int64_t depth, int64_t panel_width)
@@ -104,6 +108,7 @@ void CodedLayout::pack(const CodedRows& rows, int64_t first_row, std::byte* pane
   static constexpr std::array kByBits = {pack_codes<2>, pack_codes<3>, pack_codes<4>, pack_codes<5>,
                                          pack_codes<6>, pack_codes<8>, pack_codes<8>};
   const Encoding& coding = *encoding;
+  const bool is_bytes = coding.kind == CodeKind::e4m3;
   const int64_t lanes = std::min(width, rows.rows - first_row);
   if (lanes < width || columns % kQ8Block != 0) std::memset(panel, 0, panel_bytes());
   const int64_t row_groups = coding.groups(columns);
@@ -125,9 +130,10 @@ void CodedLayout::pack(const CodedRows& rows, int64_t first_row, std::byte* pane
         if (offset_bytes > 0)
           put_number(offset_type(coding), rows.offsets[group], panel + at.offsets + i * offset_bytes, lane);
       }
-      kByBits[coding.bits - 2](rows.codes.data() + row * columns + column,
-                               std::min<int64_t>(at.blocks * kQ8Block, columns - column), width,
-                               panel + at.codes + lane * sizeof(uint32_t));
+      (is_bytes ? pack_bytes : kByBits[coding.bits - 2])(
+          rows.codes.data() + row * columns + column,
+          std::min<int64_t>(at.blocks * kQ8Block, columns - column), width,
+          panel + at.codes + lane * (is_bytes ? 1 : sizeof(uint32_t)));
     }
   }
 }

@@ -36,7 +36,7 @@ struct Plane {
 //   panel    the outer scale and offset, if they serve the whole row; then segments, of which the last may
 //            be short
 //   segment  its own outer scale and offset, if it has them; its groups' scales; their offsets; its blocks
-//   block    the words of 32 codes
+//   block    the words of 32 codes; or for E4M3, which is never multiplied as integers, 32 bytes
 //
 // Scales keep their type, except that whole numbers take a byte, which a u4 scale shares with its offset.
 struct CodedLayout {

@@ -50,10 +50,14 @@ struct Trickle {
   int64_t panel_step = 0;
 
   // Whether that is enough for each of so many tiles to fetch its share of such panels.
-  static constexpr bool suffices(int64_t tiles, int64_t step_bytes) { return tiles * kCacheLine >= kTrickleSteps * step_bytes; }
-  static constexpr Trickle share(const std::byte* panels, int64_t panel_stride, int64_t step_bytes, int64_t depth, int64_t tile, int64_t tiles) {
+  static constexpr bool suffices(int64_t tiles, int64_t step_bytes) {
+    return tiles * kCacheLine >= kTrickleSteps * step_bytes;
+  }
+  static constexpr Trickle share(const std::byte* panels, int64_t panel_stride, int64_t step_bytes,
+                                 int64_t depth, int64_t tile, int64_t tiles) {
     const int64_t step = divide_up(kTrickleSteps * step_bytes, tiles);
-    return {panels + tile * depth * step_bytes / tiles, step, step * (kChainLength / kTrickleSteps), panel_stride};
+    return {panels + tile * depth * step_bytes / tiles, step, step * (kChainLength / kTrickleSteps),
+            panel_stride};
   }
 };
 
@@ -100,16 +104,17 @@ struct MatmulKernels {
 struct Q8Block {
   std::array<int8_t, kQ8Block> codes;
   float scale;
-  // The scale times the sum of the codes, and the same for each half.
+  // Of the codes, and of each half of them.
   float sum;
   std::array<float, 2> half_sums;
 };
 
 // A PanelProduct of int8 activations and quantized weights.
 //
-// A code stands for an unsigned integer u, and a weight is step * u + offset. For each block, or each half
-// where that is a group, the products of u and the activation's codes are summed exactly. The output then
-// takes two FMAs: that sum times (step * scale), and the offset times the block's own sum.
+// A code stands for an unsigned integer u. For each block, or each half where that is a group, the products
+// of u and the activation's codes are summed exactly, as P, and so are those codes, as A. With a fixed zero,
+// the output takes one FMA: (P - zero * A) times (step * scale). Otherwise a weight is step * u + offset, and
+// it takes two: P times (step * scale), and the offset times (A * scale).
 struct CodedProduct {
   const Q8Block* rows = nullptr;
   int row_count = 0;  // From 1 to kMaxInt8TileRows.
@@ -131,13 +136,14 @@ struct CodedPiece {
   int64_t prefetch_offset = 0;  // From each byte that is read.
 };
 
-struct CodedKernels {
+struct Int8Kernels {
   void (*multiply)(const CodedProduct&);
   // The same bits from the processor's int8 dot product. Null on targets that never have it.
   void (*multiply_with_dot)(const CodedProduct&);
-  // Writes the exact weights as an f32 panel.
-  void (*decode)(const CodedPiece&, float* out);
 };
+
+// Writes the exact weights as an f32 panel.
+using DecodePanel = void (*)(const CodedPiece&, float* out);
 
 // Rows of floats. A stride of zero repeats one row, and null data leaves the term out.
 struct Strided {
@@ -231,7 +237,8 @@ struct ProbeKernels {
 #define ASSAY_DECLARE_KERNELS(target)            \
   namespace target {                             \
   extern const MatmulKernels kMatmulKernels;     \
-  extern const CodedKernels kCodedKernels;       \
+  extern const Int8Kernels kInt8Kernels;         \
+  extern const DecodePanel kDecodePanel;         \
   extern const RowKernels kRowKernels;           \
   extern const RoundingKernels kRoundingKernels; \
   extern const ScoreKernels kScoreKernels;       \

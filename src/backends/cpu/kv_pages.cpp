@@ -9,7 +9,8 @@ namespace assay::cpu {
 
 KvLayout::KvLayout(const KvLayer& kv_layer, int panel_width, int positions)
     : layer(kv_layer),
-      page_tokens(positions), keys(layer.dtype, page_tokens, layer.head_dim, panel_width),
+      page_tokens(positions),
+      keys(layer.dtype, page_tokens, layer.head_dim, panel_width),
       values(layer.dtype, layer.head_dim, page_tokens, panel_width) {
   if (layer.dtype != DType::q8) return;
   keys.panel_bytes = divide_up(layer.head_dim, kQ8Block) * (kQ8Block + size_of(DType::f32)) * panel_width;

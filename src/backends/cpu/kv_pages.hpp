@@ -22,13 +22,15 @@ struct KvLayout {
 
   KvLayer layer;
   int page_tokens;  // kPageTokens times a power of two, up to kBlockKeys.
-  Panels keys;    // [page_tokens, head_dim]
-  Panels values;  // [head_dim, page_tokens]
+  Panels keys;      // [page_tokens, head_dim]
+  Panels values;    // [head_dim, page_tokens]
   int64_t offset = 0;
   int64_t page_bytes = 0;
 
   int64_t head_bytes() const { return keys.bytes() + values.bytes(); }
-  int64_t value_slot_bytes() const { return values.width * size_of(layer.dtype) + (layer.dtype == DType::q8 ? size_of(DType::f32) : 0); }
+  int64_t value_slot_bytes() const {
+    return values.width * size_of(layer.dtype) + (layer.dtype == DType::q8 ? size_of(DType::f32) : 0);
+  }
   // Which of MatmulKernels::score and accumulate it needs.
   size_t format() const { return layer.dtype == DType::q8 ? 2 : static_cast<size_t>(layer.dtype); }
 

@@ -42,13 +42,12 @@ void PackedWeight::unpack_row(const std::byte* packed, int64_t row, float* out) 
   }
 }
 
-void PackedWeight::decode_row(const CodedKernels& kernels, const std::byte* packed, int64_t row,
-                              float* scratch, float* out) const {
+void PackedWeight::decode_row(DecodePanel decode, const std::byte* packed, int64_t row, float* scratch,
+                              float* out) const {
   for (int64_t first = 0; first < panels.depth; first += kUnpackBlocks * kQ8Block) {
     const int64_t count = std::min(kUnpackBlocks * kQ8Block, panels.depth - first);
-    kernels.decode(
-        {&*coded, packed + offset(row / panels.width), first / kQ8Block, divide_up(count, kQ8Block)},
-        scratch);
+    decode({&*coded, packed + offset(row / panels.width), first / kQ8Block, divide_up(count, kQ8Block)},
+           scratch);
     for (int64_t k = 0; k < count; ++k) out[first + k] = scratch[k * panels.width + row % panels.width];
   }
 }

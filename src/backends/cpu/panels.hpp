@@ -63,8 +63,7 @@ struct PackedWeight {
   // `packed` is the start of the matrix. `in` holds the panel's rows, as they are stored.
   void pack(int64_t panel, const std::byte* in, std::byte* packed) const;
   void unpack_row(const std::byte* packed, int64_t row, float* out) const;
-  void decode_row(const CodedKernels& kernels, const std::byte* packed, int64_t row, float* scratch,
-                  float* out) const;
+  void decode_row(DecodePanel decode, const std::byte* packed, int64_t row, float* scratch, float* out) const;
 };
 
 // Activations go to the kernel in tiles of a few rows, laid out as [k / chunk][row][chunk], so that a tile is

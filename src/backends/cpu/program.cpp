@@ -23,7 +23,8 @@ class CpuProgram final : public Program {
         frame_{.target = device_->target,
                .pool = device_->pool,
                .capacity = capacity_,
-.cache_bytes = std::max(device_->caches.l3_bytes, device_->caches.l2_bytes * device_->pool.threads()),
+               .cache_bytes =
+                   std::max(device_->caches.l3_bytes, device_->caches.l2_bytes * device_->pool.threads()),
                .addresses = std::vector<std::byte*>(graph_.size()),
                .panels = std::vector<std::byte*>(graph_.size()),
                .visits = std::vector<Frame::Visit>(device_->pool.threads()),

@@ -7,7 +7,8 @@
 #define ASSAY_TARGET_OF(isa) \
   {#isa,                     \
    isa::kMatmulKernels,      \
-   isa::kCodedKernels,       \
+   isa::kInt8Kernels,        \
+   isa::kDecodePanel,        \
    isa::kRowKernels,         \
    isa::kRoundingKernels,    \
    isa::kScoreKernels,       \
@@ -30,8 +31,8 @@ std::vector<Target> available_targets() {
     if (!features.bf16_dot) target.matmul.multiply_bf16_pairs = nullptr;
     if (!features.bf16_dot) target.probes.bf16_dot = nullptr;
     if (!features.int8_dot) target.probes.int8_dot = nullptr;
-    if (features.int8_dot && target.coded.multiply_with_dot != nullptr)
-      target.coded.multiply = target.coded.multiply_with_dot;
+    if (features.int8_dot && target.int8.multiply_with_dot != nullptr)
+      target.int8.multiply = target.int8.multiply_with_dot;
   }
   return targets;
 }

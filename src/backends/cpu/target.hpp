@@ -13,7 +13,8 @@ namespace assay::cpu {
 struct Target {
   std::string_view name;
   MatmulKernels matmul;
-  CodedKernels coded;
+  Int8Kernels int8;
+  DecodePanel decode;
   RowKernels rows;
   RoundingKernels rounding;
   ScoreKernels scores;

@@ -65,7 +65,7 @@ struct TableCodes {
 using E2m1Codes = TableCodes<kE2m1Values, 2, 12>;
 using Iq4Codes = TableCodes<kIq4Values, 1, 128>;
 
-// Calls visit(Codes()) for the encoding's kind of code. E4M3 counts as bytes.
+// Calls visit(Codes()) for the encoding's kind of code. E4M3 is not among them.
 template <typename Visit>
 HWY_INLINE void with_codes(const Encoding& encoding, Visit visit) {
   if (encoding.kind == CodeKind::e2m1) return visit(E2m1Codes());
@@ -78,13 +78,14 @@ HWY_INLINE void with_codes(const Encoding& encoding, Visit visit) {
   visit(IntegerCodes<8>());
 }
 
-// From each lane's lowest byte, which is not a NaN.
-HWY_INLINE Vector e4m3_values(Ints codes) {
-  const Ints magnitude = hn::And(hn::ShiftLeft<20>(codes), splat_bits(0x7FU << 20));
-  const Vector if_normal = hn::BitCast(Floats(), magnitude + splat_bits(120U << 23));
-  // A subnormal code was given a leading one that it lacks. Taking it away is the lesser of these.
-  const Vector value = hn::Min(if_normal, hn::MulAdd(if_normal, splat(2), splat(-0x1p-6F)));
-  return hn::CopySignToAbs(value, hn::BitCast(Floats(), hn::ShiftLeft<24>(codes)));
+// An E4M3 code other than NaN, moved into an f16, is its value over kE4m3Factor.
+inline constexpr float kE4m3Factor = 256;
+HWY_INLINE Vector load_small_e4m3(const std::byte* codes) {
+  const hn::Rebind<int16_t, Floats> shorts;
+  const auto wide =
+      hn::PromoteTo(shorts, hn::LoadU(hn::Rebind<int8_t, Floats>(), reinterpret_cast<const int8_t*>(codes)));
+  return hn::PromoteTo(Floats(),
+                       hn::BitCast(Halves(), hn::AndNot(hn::Set(shorts, 0x4000), hn::ShiftLeft<7>(wide))));
 }
 
 // Calls visit(read), where read(field, i) gives the numbers of a field of this type from the i-th on.
@@ -93,24 +94,24 @@ HWY_INLINE void with_numbers(ScaleType type, Visit visit) {
   using Field = const std::byte*;
   switch (type) {
     case ScaleType::f16:
-      return visit([](Field field, int i) ASSAY_INLINE { return load_f16(field + 2 * i); });
+      return visit([](Field field, int64_t i) ASSAY_INLINE { return load_f16(field + 2 * i); });
     case ScaleType::bf16:
-      return visit([](Field field, int i) ASSAY_INLINE {
+      return visit([](Field field, int64_t i) ASSAY_INLINE {
         return hn::BitCast(Floats(), hn::ShiftLeft<16>(load_widened<uint16_t>(field + 2 * i)));
       });
     case ScaleType::f32:
-      return visit([](Field field, int i)
+      return visit([](Field field, int64_t i)
                        ASSAY_INLINE { return load(reinterpret_cast<const float*>(field) + i); });
     case ScaleType::e4m3:
-      return visit([](Field field, int i)
-                       ASSAY_INLINE { return e4m3_values(load_widened<uint8_t>(field + i)); });
+      return visit([](Field field, int64_t i)
+                       ASSAY_INLINE { return load_small_e4m3(field + i) * splat(kE4m3Factor); });
     case ScaleType::e8m0:
-      return visit([](Field field, int i) ASSAY_INLINE {
+      return visit([](Field field, int64_t i) ASSAY_INLINE {
         return hn::BitCast(
             Floats(), hn::Max(hn::ShiftLeft<23>(load_widened<uint8_t>(field + i)), splat_bits(1U << 22)));
       });
     default:
-      return visit([](Field field, int i)
+      return visit([](Field field, int64_t i)
                        ASSAY_INLINE { return to_floats(load_widened<int8_t>(field + i)); });
   }
 }
@@ -118,58 +119,78 @@ HWY_INLINE void with_numbers(ScaleType type, Visit visit) {
 // The groups of one segment, [group][lane], such that a weight is step * value + offset, or else
 // step * (value - offset) where the encoding has no added offset.
 struct alignas(kCacheLine) GroupScales {
-  float steps[kMaxSegmentGroups * kPanelWidth];
-  float offsets[kMaxSegmentGroups * kPanelWidth];
+  static constexpr int kFloats = kMaxSegmentGroups * kPanelWidth;
+
+  float* steps() { return both; }
+  float* offsets() { return both + kFloats; }
+
+  float
+      both[2 * kFloats + kCacheLine / sizeof(float)];  // The spare line keeps panels in different cache sets.
 };
 
-// Calls keep(i, step, offset) for each vector of the groups [first, end), with i its place in GroupScales.
+struct PanelsBeside {
+  const std::byte* first;
+  int64_t stride;
+  int count;
+};
+
+// Calls keep(panel, i, step, offset) for each vector of the groups [first, end), with i its place in
+// GroupScales.
 template <typename Keep>
-HWY_INLINE void read_scales(const CodedLayout& layout, const std::byte* panel,
-                            const CodedLayout::Segment& segment, int first, int end, Keep keep) {
+HWY_INLINE void read_scales(const CodedLayout& layout, PanelsBeside panels, CodedLayout::Segment segment,
+                            int first, int end, Keep keep) {
   const Encoding& encoding = *layout.encoding;
-  const std::byte* const scales = panel + segment.scales;
-  const std::byte* const offsets = panel + segment.offsets;
-  const bool is_added = encoding.offset == OffsetKind::added;
-  Vector outer[kPanelVectors];
-  Vector outer_offset[kPanelVectors];
-  ASSAY_UNROLL
-  for (int v = 0; v < kPanelVectors; ++v) {
-    const auto read_outer = [&](const std::byte* field) ASSAY_INLINE {
-      if (encoding.outer == ScaleType::none) return splat(1);
-      return encoding.outer == ScaleType::f16 ? load_f16(field + 2 * v * kLanes)
-                                              : load(reinterpret_cast<const float*>(field) + v * kLanes);
-    };
-    outer[v] = read_outer(panel + segment.outer);
-    outer_offset[v] = is_added ? read_outer(panel + segment.outer + layout.outer_scale_bytes) : zero();
-  }
-  const auto for_each = [&](auto body) ASSAY_INLINE {
-    for (int at = first * kPanelWidth; at < end * kPanelWidth; at += kPanelWidth) {
+  const ScaleType outer_type = encoding.outer;
+  const int64_t outer_offsets = segment.outer + layout.outer_scale_bytes;
+  const auto read_outer = [&](const std::byte* field, int lane) ASSAY_INLINE {
+    if (outer_type == ScaleType::none) return splat(1);
+    return outer_type == ScaleType::f16 ? load_f16(field + 2 * lane)
+                                        : load(reinterpret_cast<const float*>(field) + lane);
+  };
+  // `step(data, i, outer)` and `offset(data, i, outer offset)` read from the panel at `data`.
+  const auto for_each = [&](bool is_added, auto step, auto offset) ASSAY_INLINE {
+    const std::byte* data = panels.first;
+    for (int panel = 0; panel < panels.count; ++panel, data += panels.stride) {
+      Vector outer[2][kPanelVectors];
       ASSAY_UNROLL
-      for (int v = 0; v < kPanelVectors; ++v) body(at + v * kLanes, v);
+      for (int v = 0; v < kPanelVectors; ++v) {
+        outer[0][v] = read_outer(data + segment.outer, v * kLanes);
+        outer[1][v] = is_added ? read_outer(data + outer_offsets, v * kLanes) : zero();
+      }
+      for (int64_t at = first * kPanelWidth; at < end * kPanelWidth; at += kPanelWidth) {
+        ASSAY_UNROLL
+        for (int v = 0; v < kPanelVectors; ++v) {
+          const int64_t i = at + v * kLanes;
+          keep(panel, i, step(data + segment.scales, i, outer[0][v]),
+               offset(data + segment.offsets, i, outer[1][v]));
+        }
+      }
     }
   };
 
-  if (is_added && encoding.scale == ScaleType::u4) {
-    return for_each([&](int i, int v) ASSAY_INLINE {
-      const Ints both = load_widened<uint8_t>(scales + i);
-      keep(i, to_floats(hn::And(both, splat_bits(15))) * outer[v],
-           to_floats(shifted(both, -4)) * outer_offset[v]);
-    });
+  using Field = const std::byte*;
+  if (encoding.offset == OffsetKind::added && encoding.scale == ScaleType::u4) {
+    segment.offsets = segment.scales;
+    return for_each(
+        true,
+        [](Field field, int64_t i, Vector outer) ASSAY_INLINE {
+          return to_floats(hn::And(load_widened<uint8_t>(field + i), splat_bits(15))) * outer;
+        },
+        [](Field field, int64_t i, Vector outer)
+            ASSAY_INLINE { return to_floats(shifted(load_widened<uint8_t>(field + i), -4)) * outer; });
   }
-  const Vector fixed_zero = splat(static_cast<float>(encoding.zero));
+  const Vector zero_code = splat(static_cast<float>(encoding.zero));
+  const auto fixed = [&](Field /*field*/, int64_t /*i*/, Vector /*outer*/) ASSAY_INLINE { return zero_code; };
+  const auto points = [](Field field, int64_t i, Vector /*outer*/)
+                          ASSAY_INLINE { return to_floats(load_widened<uint8_t>(field + i)); };
   with_numbers(encoding.scale, [&](auto read) ASSAY_INLINE {
-    if (is_added) {
-      for_each([&](int i, int v)
-                   ASSAY_INLINE { keep(i, read(scales, i) * outer[v], read(offsets, i) * outer_offset[v]); });
-    } else if (encoding.offset == OffsetKind::zero_point) {
-      for_each([&](int i, int v) ASSAY_INLINE {
-        keep(i, read(scales, i) * outer[v], to_floats(load_widened<uint8_t>(offsets + i)));
-      });
-    } else if (encoding.outer_divides) {
-      for_each([&](int i, int v) ASSAY_INLINE { keep(i, read(scales, i) / outer[v], fixed_zero); });
-    } else {
-      for_each([&](int i, int v) ASSAY_INLINE { keep(i, read(scales, i) * outer[v], fixed_zero); });
-    }
+    const auto times = [&](Field field, int64_t i, Vector outer)
+                           ASSAY_INLINE { return read(field, i) * outer; };
+    const auto over = [&](Field field, int64_t i, Vector outer)
+                          ASSAY_INLINE { return read(field, i) / outer; };
+    if (encoding.offset == OffsetKind::added) return for_each(true, times, times);
+    if (encoding.offset == OffsetKind::zero_point) return for_each(false, times, points);
+    encoding.outer_divides ? for_each(false, over, fixed) : for_each(false, times, fixed);
   });
 }
 

@@ -47,7 +47,8 @@ HWY_INLINE void exp_of_negatives(Vector (&x)[kCount]) {
     });
   }
   each([&](int i) ASSAY_INLINE {
-    x[i] = hn::IfThenZeroElse(x[i] < splat(-87), near_one[i] * from_bits(hn::ShiftLeft<23>(bits_of(shifted[i]))));
+    x[i] = hn::IfThenZeroElse(x[i] < splat(-87),
+                              near_one[i] * from_bits(hn::ShiftLeft<23>(bits_of(shifted[i]))));
   });
 }
 

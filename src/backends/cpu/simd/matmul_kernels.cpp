@@ -119,16 +119,20 @@ struct Sums {
   }
 
   HWY_INLINE void stream(float* out, int64_t stride) {
-    for_each([&](Vector& sum, int r, int v) ASSAY_INLINE { hn::Stream(sum, Floats(), out + r * stride + v * kLanes); });
+    for_each([&](Vector& sum, int r, int v)
+                 ASSAY_INLINE { hn::Stream(sum, Floats(), out + r * stride + v * kLanes); });
   }
 
   // Whichever operand is smaller stays in registers while the other passes by. That can take every register,
   // so each pass is fenced off: a load that the compiler moved ahead would spill a sum.
   HWY_INLINE void step(const float*& rows, const std::byte*& chunks, int64_t panel_stride, int chunk, int k) {
     const auto weights = [&](int v) ASSAY_INLINE {
-      return Format::weights(chunks + v / kPanelVectors * panel_stride, chunk * Layout::kSteps + k, v % kPanelVectors);
+      return Format::weights(chunks + v / kPanelVectors * panel_stride, chunk * Layout::kSteps + k,
+                             v % kPanelVectors);
     };
-    const auto x = [&](int r) ASSAY_INLINE { return splat(rows[chunk * Layout::advance(kRows) + r * Layout::kRowStride + k]); };
+    const auto x = [&](int r) ASSAY_INLINE {
+      return splat(rows[chunk * Layout::advance(kRows) + r * Layout::kRowStride + k]);
+    };
     constexpr bool kHoldRows = kRows < kVectors;
     constexpr int kHeld = kHoldRows ? kRows : kVectors;
     constexpr int kPassing = kHoldRows ? kVectors : kRows;
@@ -188,10 +192,12 @@ HWY_NOINLINE void multiply_panels(const PanelProduct& product, int64_t first) {
       if (Format::kChainScaleBytes > 0) ahead += kPanels * Format::kChainScaleBytes;
       int64_t left = std::min(depth - done, Layout::kChain);
       if (kMayTrickle && trickle.first != nullptr) {
-        for (const std::byte* line = chain_line; left >= kTrickleSteps; left -= kTrickleSteps, line += trickle.step) {
+        for (const std::byte* line = chain_line; left >= kTrickleSteps;
+             left -= kTrickleSteps, line += trickle.step) {
           __builtin_prefetch(line);
           ASSAY_UNROLL
-          for (int k = 0; k < kTrickleSteps; ++k) sums.step(rows, chunk, stride, k / Layout::kSteps, k % Layout::kSteps);
+          for (int k = 0; k < kTrickleSteps; ++k)
+            sums.step(rows, chunk, stride, k / Layout::kSteps, k % Layout::kSteps);
           rows += kTrickleSteps / Layout::kSteps * Layout::advance(kRows);
           chunk += kTrickleSteps * Format::kStepBytes;
         }

@@ -32,25 +32,27 @@ struct OrderedSum {
   // `sums` with the elements from i added, of which `left` remain; it must add zero in the lanes past those.
   template <typename Add>
   HWY_INLINE float finish(int64_t i, int64_t count, Add add) {
-  for (; i + kReductionLanes <= count; i += kReductionLanes) {
+    for (; i + kReductionLanes <= count; i += kReductionLanes) {
+      ASSAY_UNROLL
+      for (int v = 0; v < kReductionVectors; ++v) sums[v] = add(sums[v], i + v * kLanes, kLanes);
+    }
     ASSAY_UNROLL
-    for (int v = 0; v < kReductionVectors; ++v) sums[v] = add(sums[v], i + v * kLanes, kLanes);
-  }
-  ASSAY_UNROLL
-  for (int v = 0; v < kReductionVectors; ++v) {
-    if (const int64_t at = i + v * kLanes; at < count) sums[v] = add(sums[v], at, count - at);
-  }
-  ASSAY_UNROLL
-  for (int half = kReductionVectors / 2; half > 0; half /= 2) {
+    for (int v = 0; v < kReductionVectors; ++v) {
+      if (const int64_t at = i + v * kLanes; at < count) sums[v] = add(sums[v], at, count - at);
+    }
     ASSAY_UNROLL
-    for (int v = 0; v < half; ++v) sums[v] = sums[v] + sums[v + half];
+    for (int half = kReductionVectors / 2; half > 0; half /= 2) {
+      ASSAY_UNROLL
+      for (int v = 0; v < half; ++v) sums[v] = sums[v] + sums[v + half];
+    }
+    return fold_lanes(Floats(), sums[0]);
   }
-  return fold_lanes(Floats(), sums[0]);
-}
 };
 
 template <typename Add>
-HWY_INLINE float ordered_sum(int64_t count, Add add) { return OrderedSum().finish(0, count, add); }
+HWY_INLINE float ordered_sum(int64_t count, Add add) {
+  return OrderedSum().finish(0, count, add);
+}
 
 }  // namespace assay::cpu::ASSAY_TARGET
 HWY_AFTER_NAMESPACE();

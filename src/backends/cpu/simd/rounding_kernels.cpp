@@ -35,8 +35,8 @@ HWY_INLINE void encode_block(const float* x, int64_t count, Q8Block& block) {
   const float first = fold_lanes(Floats(), halves[0]);
   const float second = fold_lanes(Floats(), halves[1]);
   block.scale = largest / kQ8Largest;
-  block.sum = block.scale * (first + second);
-  block.half_sums = {block.scale * first, block.scale * second};
+  block.sum = first + second;
+  block.half_sums = {first, second};
 }
 
 void encode_q8(const float* x, int64_t count, Q8Block* out, int64_t stride) {

@@ -17,7 +17,8 @@ HWY_INLINE void write_row(float* out, int64_t count, bool bypasses_cache, Value 
   if (bypasses_cache && reinterpret_cast<uintptr_t>(out) % kCacheLine == 0) {
     for (; i + kLineFloats <= count; i += kLineFloats) {
       ASSAY_UNROLL
-      for (int lane = 0; lane < kLineFloats; lane += kLanes) hn::Stream(value(i + lane, kLanes), Floats(), out + i + lane);
+      for (int lane = 0; lane < kLineFloats; lane += kLanes)
+        hn::Stream(value(i + lane, kLanes), Floats(), out + i + lane);
     }
   }
   for (; i + 2 * kLanes <= count; i += 2 * kLanes) {
@@ -39,18 +40,20 @@ HWY_INLINE void combine_terms(const Combination& combination, Activate activatio
     return kTerms == kAnyTerms ? rows.data != nullptr : (kTerms & term) != 0;
   };
   for (int64_t row = 0; row < c.rows; ++row) {
-    write_row(c.out + row * c.out_stride, c.columns, c.bypasses_cache, [&](int64_t i, int64_t left) ASSAY_INLINE {
-      const auto term = [&](Strided rows) ASSAY_INLINE { return load(rows.data + row * rows.stride + i, left); };
-      Vector value = term(c.value);
-      if (has(c.bias, kBias)) value = value + term(c.bias);
-      value = activation(value);
-      if (has(c.multiplier, 0)) {
-        Vector multiplier = term(c.multiplier);
-        if (c.multiplier_bias.data != nullptr) multiplier = multiplier + term(c.multiplier_bias);
-        value = value * multiplier;
-      }
-      return has(c.residual, kResidual) ? value + term(c.residual) : value;
-    });
+    write_row(c.out + row * c.out_stride, c.columns, c.bypasses_cache,
+              [&](int64_t i, int64_t left) ASSAY_INLINE {
+                const auto term = [&](Strided rows)
+                                      ASSAY_INLINE { return load(rows.data + row * rows.stride + i, left); };
+                Vector value = term(c.value);
+                if (has(c.bias, kBias)) value = value + term(c.bias);
+                value = activation(value);
+                if (has(c.multiplier, 0)) {
+                  Vector multiplier = term(c.multiplier);
+                  if (c.multiplier_bias.data != nullptr) multiplier = multiplier + term(c.multiplier_bias);
+                  value = value * multiplier;
+                }
+                return has(c.residual, kResidual) ? value + term(c.residual) : value;
+              });
   }
 }
 
@@ -58,7 +61,8 @@ template <typename Activate>
 HWY_NOINLINE void combine_with(const Combination& c, Activate activation) {
   const bool has_bias = c.bias.data != nullptr;
   const bool has_residual = c.residual.data != nullptr;
-  if (c.multiplier.data != nullptr || (has_bias && has_residual)) return combine_terms<kAnyTerms>(c, activation);
+  if (c.multiplier.data != nullptr || (has_bias && has_residual))
+    return combine_terms<kAnyTerms>(c, activation);
   if (has_bias) return combine_terms<kBias>(c, activation);
   has_residual ? combine_terms<kResidual>(c, activation) : combine_terms<0>(c, activation);
 }

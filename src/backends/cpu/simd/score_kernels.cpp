@@ -78,7 +78,9 @@ void weigh_scores(float* scores, int begin, int end, Partial partial) {
     store(hn::IfThenElse(hn::FirstN(Floats(), scores + begin - at), splat(kMasked), load(at)), at);
   }
   for (float* at = scores + round_down(end, kLanes); at < last; at += kLanes) {
-    store(hn::IfThenElse(hn::FirstN(Floats(), std::max<int64_t>(scores + end - at, 0)), load(at), splat(kMasked)), at);
+    store(hn::IfThenElse(hn::FirstN(Floats(), std::max<int64_t>(scores + end - at, 0)), load(at),
+                         splat(kMasked)),
+          at);
   }
 
   const Vector largest = largest_of(first, last - first);

@@ -67,7 +67,8 @@ class Attender {
     if (!Trickle::suffices(block_.tiles, step_bytes)) return {};
     const std::byte* const next = block_.pages[kBlockPages + page];
     if (next == nullptr) return {.first = block_.pages[page]};
-    return Trickle::share(next + offset, panels.panel_bytes, step_bytes, panels.depth, block_.tile, block_.tiles);
+    return Trickle::share(next + offset, panels.panel_bytes, step_bytes, panels.depth, block_.tile,
+                          block_.tiles);
   }
 
   // Scores whole panels, since a score that no query sees is never used. A page's keys prefetch its values,
@@ -86,7 +87,7 @@ class Attender {
            .out = block_.scores + page * layout_.page_tokens + first * panels.width,
            .out_stride = kScoreStride,
            .prefetch = {.offset = panels.bytes(), .in_order = true},
-.trickle = trickle(page, panels, 0)});
+           .trickle = trickle(page, panels, 0)});
     });
   }
 
@@ -106,7 +107,7 @@ class Attender {
            .out = partial(first_query).data,
            .out_stride = Partial::floats(width_),
            .prefetch = {.offset = next_keys == nullptr ? 0 : next_keys - values, .in_order = true},
-.trickle = trickle(page, panels, layout_.keys.bytes())});
+           .trickle = trickle(page, panels, layout_.keys.bytes())});
     });
   }
 

@@ -18,8 +18,8 @@ struct KeyRange {
   bool empty() const { return begin >= end; }
 };
 
-// One head's part of each page of a block, and from kBlockPages on of the next block, for prefetching. Null where none is
-// needed.
+// One head's part of each page of a block, and from kBlockPages on of the next block, for prefetching. Null
+// where none is needed.
 using BlockPages = std::array<const std::byte*, 2 * kBlockPages>;
 
 // Attention of one tile of queries over one block of keys.

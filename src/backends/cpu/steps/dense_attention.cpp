@@ -20,16 +20,18 @@ class DenseAttentionStep final : public Step {
         heads_(setting.graph.shape(inputs_[1]).columns() / op_.head_dim),
         group_(setting.graph.shape(node).columns() / op_.head_dim / heads_),
         layout_({.heads = 1, .head_dim = op_.head_dim, .dtype = DType::f32},
-                setting.target.matmul.panel_width, keys_(setting.most) <= kPageTokens ? kPageTokens : kBlockKeys),
+                setting.target.matmul.panel_width,
+                keys_(setting.most) <= kPageTokens ? kPageTokens : kBlockKeys),
         list_bytes_(round_up(keys_(setting.most) * int64_t{sizeof(int64_t)}, kAlignment)),
         run_bytes_(QueryRun::scratch_bytes(layout_, run_rows() * group_)) {}
 
   std::string kernel() const override { return "attention_f32"; }
 
   Needs needs(const Setting& setting) const override {
-    return {.shared_scratch_bytes =
-                list_bytes_ + heads_ * divide_up(keys_(setting.most), layout_.page_tokens) * layout_.head_bytes(),
-            .thread_scratch_bytes = run_bytes_ + layout_.head_bytes()};
+    return {
+        .shared_scratch_bytes =
+            list_bytes_ + heads_ * divide_up(keys_(setting.most), layout_.page_tokens) * layout_.head_bytes(),
+        .thread_scratch_bytes = run_bytes_ + layout_.head_bytes()};
   }
 
   void run(const Frame& frame) const override {

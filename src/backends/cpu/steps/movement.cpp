@@ -170,7 +170,7 @@ class Maker : public RowStepMaker {
     return by_row(work, [=, ids = input(1)](const Frame& frame, const RowPiece& piece) {
       const int64_t id = checked_id(op::Gather::kName, frame.ints(ids)[piece.row], packing.panels.rows);
       if (!packing.coded) return packing.unpack_row(frame.panels[table.id], id, piece.out);
-      packing.decode_row(frame.target.coded, frame.panels[table.id], id, piece.scratch, piece.out);
+      packing.decode_row(frame.target.decode, frame.panels[table.id], id, piece.scratch, piece.out);
     });
   }
 };

@@ -15,7 +15,7 @@ constexpr int64_t kStreams = PackedWeight::kStreams;
 static_assert(kStreams <= kMaxPanelsBeside);
 // How far ahead a kernel that is bound by memory prefetches each stream.
 constexpr int64_t kStreamAheadBytes = 384;
-const int64_t kCodedAheadBytes = knob("AHEAD", 1024);
+const int64_t kCodedAheadBytes = knob("AHEAD", 512);
 // How much of each stream a waiting thread may fetch.
 constexpr int64_t kWaitAheadBytes = 48 << 10;
 
@@ -98,7 +98,7 @@ class Projections::Patch {
     const std::byte* const panels = panel_of(matrix, first_);
     for (int64_t tile = rows_.first_tile; tile < rows_.end_tile; ++tile) {
       if (is_main) prefetch_far_rows(tile);
-      frame_.target.coded.multiply(
+      frame_.target.int8.multiply(
           {.rows = reinterpret_cast<const Q8Block*>(tile_data(tile)),
            .row_count = rows_.tiling.rows(tile),
            .layout = &*packing.coded,
@@ -143,7 +143,8 @@ class Projections::Patch {
                          .panel_count = count_,
                          .depth = length,
                          .out_stride = owner_.result_stride_,
-                         .continues = start > 0, .streamed_stride = row_length()};
+                         .continues = start > 0,
+                         .streamed_stride = row_length()};
     if (packing.coded) {
       decode(*packing.coded, start, product);
     } else {
@@ -160,14 +161,16 @@ class Projections::Patch {
         product.prefetch = {.step = 0};
         product.trickle = {.first = product.panels};
       } else if (Trickle::suffices(tiles_, element_bytes(packing))) {
-        product.trickle = Trickle::share(next, product.panel_stride, element_bytes(packing), length, tile - rows_.first_tile, tiles_);
+        product.trickle = Trickle::share(next, product.panel_stride, element_bytes(packing), length,
+                                         tile - rows_.first_tile, tiles_);
       } else if (tiles_ == 1 && 2 * product.row_count <= kernels.tile_rows) {
         product.prefetch = {.offset = kStreamAheadBytes};
       } else {
         product.prefetch = share_of_next(next - product.panels, bytes, tile);
       }
       if (is_streamed) {
-        product.streamed = frame_.floats(branch_.output) + rows_.output_row(rows_.tiling.first_row(tile)) * row_length() + first_column();
+        product.streamed = frame_.floats(branch_.output) +
+                           rows_.output_row(rows_.tiling.first_row(tile)) * row_length() + first_column();
       }
       if (is_main && is_last && !is_streamed) prefetch_far_rows(tile);
       kernel(product);
@@ -179,11 +182,13 @@ class Projections::Patch {
   void copy_slab(int64_t tile, int64_t start, PanelProduct& product) const {
     const int64_t depth = owner_.input_.depth();
     const float* const first = rows_.source + rows_.tiling.first_row(tile) * depth + start;
-    for (TileRow place{reinterpret_cast<float*>(rows_.tiles), product.row_count, 0}; place.row < place.rows; ++place.row) {
+    for (TileRow place{reinterpret_cast<float*>(rows_.tiles), product.row_count, 0}; place.row < place.rows;
+         ++place.row) {
       place.write(first + place.row * depth, std::min(product.depth, depth - start));
     }
     product.rows = reinterpret_cast<const float*>(rows_.tiles);
-    const float* const next = tile + 1 < rows_.end_tile ? first + product.row_count * depth : rows_.source + start + product.depth;
+    const float* const next =
+        tile + 1 < rows_.end_tile ? first + product.row_count * depth : rows_.source + start + product.depth;
     product.trickle = {.first = reinterpret_cast<const std::byte*>(next),
                        .step = depth * size_of(DType::f32),
                        .chain_step = kCacheLine,
@@ -196,9 +201,9 @@ class Projections::Patch {
     const int64_t blocks = divide_up(product.depth, kQ8Block);
     const int64_t floats = blocks * kQ8Block * layout.width;
     for (int64_t panel = 0; panel < count_; ++panel) {
-      frame_.target.coded.decode({&layout, product.panels + panel * product.panel_stride, start / kQ8Block,
-                                  blocks, 2 * kCodedAheadBytes},
-                                 decoded + panel * floats);
+      frame_.target.decode({&layout, product.panels + panel * product.panel_stride, start / kQ8Block, blocks,
+                            4 * kCodedAheadBytes},
+                           decoded + panel * floats);
     }
     product.panels = reinterpret_cast<const std::byte*>(decoded);
     product.panel_stride = floats * size_of(DType::f32);
@@ -210,12 +215,15 @@ class Projections::Patch {
     return std::min(count_ * branch_.matrix.packing.panels.width, row_length() - first_column());
   }
 
-  bool bypasses_cache() const { return !owner_.best_ && frame_.outgrows_caches(owner_.rows_(frame_.extents) * row_length()); }
+  bool bypasses_cache() const {
+    return !owner_.best_ && frame_.outgrows_caches(owner_.rows_(frame_.extents) * row_length());
+  }
 
   // Whether the kernel's sums are the output, in whole cache lines.
   bool streams_sums() const {
-    return bypasses_cache() && !branch_.matrix.bias && !branch_.activation && !branch_.multiplier && !branch_.residual &&
-           rows_.outputs == nullptr && row_length() % branch_.matrix.packing.panels.width == 0;
+    return bypasses_cache() && !branch_.matrix.bias && !branch_.activation && !branch_.multiplier &&
+           !branch_.residual && rows_.outputs == nullptr &&
+           row_length() % branch_.matrix.packing.panels.width == 0;
   }
 
   // The output and the residual are a few lines in each of several rows, which no prefetcher foresees.
@@ -254,7 +262,8 @@ class Projections::Patch {
                             .out = owner_.best_ ? values : frame_.floats(branch_.output) + corner,
                             .out_stride = owner_.best_ ? stride : row_length(),
                             .rows = count,
-                            .columns = columns(), .bypasses_cache = bypasses_cache()};
+                            .columns = columns(),
+                            .bypasses_cache = bypasses_cache()};
     if (branch_.residual) combination.residual = {frame_.floats(*branch_.residual) + corner, row_length()};
     if (branch_.multiplier) {
       combination.multiplier = {results(tile, false) + first * stride, stride};

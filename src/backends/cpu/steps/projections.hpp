@@ -14,7 +14,8 @@ struct TileRange {
   int64_t first_output = 0;          // The output row of the first of those rows,
   const int32_t* outputs = nullptr;  // or of each.
   int64_t expert = 0;
-  // If set, the tiles are not filled: each piece is copied from these plain rows into `tiles` when it is needed.
+  // If set, the tiles are not filled: each piece is copied from these plain rows into `tiles` when it is
+  // needed.
   const float* source = nullptr;
 
   int64_t output_row(int64_t row) const { return outputs != nullptr ? outputs[row] : first_output + row; }
@@ -83,7 +84,7 @@ class Projections {
   void for_matrices(Visit visit) const;
 
   LinearInput input_;
-  RowCount rows_;  // Of the outputs.
+  RowCount rows_;              // Of the outputs.
   int64_t outputs_per_input_;  // Rows: the slots of expert matmuls may share one.
   std::vector<Branch> branches_;
   std::optional<BestColumns> best_;

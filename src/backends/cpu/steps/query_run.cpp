@@ -55,8 +55,9 @@ void QueryRun::attend_tile(int64_t block, const BlockPages& pages, int64_t tile,
   std::array<KeyRange, kMaxTileRows> ranges;
   const int count = tiling_.rows(tile);
   for (int i = 0; i < count; ++i) ranges[i] = keys_seen(block, tiling_.first_row(tile) + i);
-  attend_block(target_, layout_,
-               {query_tile(tile), std::span(ranges).first(count), pages, tile, tiling_.count(), scores_, partials});
+  attend_block(
+      target_, layout_,
+      {query_tile(tile), std::span(ranges).first(count), pages, tile, tiling_.count(), scores_, partials});
 }
 
 void QueryRun::fold(int64_t block, int64_t first_query, int64_t count, float* partials) const {

@@ -43,12 +43,14 @@ class RowStep final : public Step {
 
   void run(const Frame& frame) const override {
     const bool bypasses_cache = frame.outgrows_caches(rows_(frame.extents) * columns_);
-    frame.for_each(rows_(frame.extents) * pieces_, piece_columns_ * work_.cost, [&](int64_t item, int thread) {
-          const int64_t row = pieces_ == 1 ? item : item / pieces_;
-          const int64_t column = (item - row * pieces_) * piece_columns_;
-          body_(frame, RowPiece{row, column, std::min(piece_columns_, columns_ - column),
-                                frame.floats(node_) + row * columns_ + column, frame.scratch(thread), bypasses_cache});
-        });
+    frame.for_each(rows_(frame.extents) * pieces_, piece_columns_ * work_.cost,
+                   [&](int64_t item, int thread) {
+                     const int64_t row = pieces_ == 1 ? item : item / pieces_;
+                     const int64_t column = (item - row * pieces_) * piece_columns_;
+                     body_(frame, RowPiece{row, column, std::min(piece_columns_, columns_ - column),
+                                           frame.floats(node_) + row * columns_ + column,
+                                           frame.scratch(thread), bypasses_cache});
+                   });
   }
 
  private:

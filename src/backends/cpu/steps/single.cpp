@@ -26,7 +26,8 @@ class Maker : public RowStepMaker {
                                                .activation = op.kind,
                                                .out = piece.out,
                                                .rows = 1,
-                                               .columns = piece.count, .bypasses_cache = piece.bypasses_cache});
+                                               .columns = piece.count,
+                                               .bypasses_cache = piece.bypasses_cache});
                   });
   }
 
@@ -110,8 +111,11 @@ class Maker : public RowStepMaker {
                        .needs = {.thread_scratch_bytes = RowWork::kPieceColumns * size_of(DType::f32)}};
     const bool is_one_value = graph().shape(input(1)) == Shape{1};
     return by_row(work, [=, a = rows_of(0), b = rows_of(1)](const Frame& frame, const RowPiece& piece) {
-      Combination combination{
-          .value = {a.at(frame, piece)}, .out = piece.out, .rows = 1, .columns = piece.count, .bypasses_cache = piece.bypasses_cache};
+      Combination combination{.value = {a.at(frame, piece)},
+                              .out = piece.out,
+                              .rows = 1,
+                              .columns = piece.count,
+                              .bypasses_cache = piece.bypasses_cache};
       if (is_one_value) std::fill_n(piece.scratch, piece.count, *b.row(frame, 0));
       combination.*second = {is_one_value ? piece.scratch : b.at(frame, piece)};
       frame.target.rows.combine(combination);

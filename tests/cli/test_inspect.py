@@ -1,13 +1,14 @@
 """`assay inspect`."""
 
 import math
+import shutil
 
 import pytest
-from checkpoints import FIXTURES, copy_checkpoint, edit_json, read_safetensors
+from checkpoints import FIXTURES, edit_json, read_safetensors
 from program import assay, assay_json, assert_holds, refusal
 
 MODELS = FIXTURES / "models"
-PUBLISHED = MODELS / "published"
+PUBLISHED = FIXTURES.parent.parent / "bench" / "shapes"
 
 
 def test_shapes_encodings_and_memory(model):
@@ -134,6 +135,6 @@ def test_a_model_too_large_is_refused_before_loading_with_both_sizes(tmp_path):
     message = refusal("run", PUBLISHED / "gemma-4-31b", "Hi", "--random-weights", "--memory", "8G")
     assert_holds(message, "the model needs 5", "57.2 GiB of weights", "--memory is 8")
 
-    huge = copy_checkpoint("published/qwen3-30b-a3b", tmp_path / "huge")
+    huge = shutil.copytree(PUBLISHED / "qwen3-30b-a3b", tmp_path / "huge")
     edit_json(huge / "config.json", num_experts=1024, moe_intermediate_size=1 << 20)
     assert_holds(refusal("run", huge, "Hi", "--random-weights"), "the model needs", "the free memory is")

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <array>
+#include <span>
 
 #include "backends/cpu/cpu_backend.hpp"
 #include "base/random.hpp"
@@ -20,12 +21,24 @@ constexpr int kNewTokens = 10;
 // Changing a hash means raising kNumericsVersion.
 constexpr int kHashedNumericsVersion = 1;
 constexpr uint64_t kHash = 16699652245379258636U;
+constexpr uint64_t kGemmaAndExpertsHash = 2748914516871863314U;
 
-constexpr std::array kFamilies = {"llama", "mistral", "qwen2", "qwen3", "phi3", "gpt2"};
+// kHash covers the first kFirstFamilies of these.
+constexpr std::array kFamilies = {"llama",       "mistral",        "qwen2",       "qwen3",
+                                  "phi3",        "gpt2",           "gemma3_text", "gemma4",
+                                  "gemma4_text", "gemma4_unified", "qwen3_moe"};
+constexpr size_t kFirstFamilies = 6;
 
 constexpr std::string_view kWideConfig = R"({"model_type": "qwen3", "dtype": "bfloat16", "vocab_size": 260,
   "hidden_size": 136, "intermediate_size": 140, "num_hidden_layers": 2, "num_attention_heads": 2,
   "num_key_value_heads": 1, "head_dim": 72})";
+
+constexpr std::string_view kWideGemmaConfig = R"({"model_type": "gemma4_text", "dtype": "bfloat16",
+  "vocab_size": 260, "hidden_size": 136, "intermediate_size": 72, "num_hidden_layers": 2,
+  "num_attention_heads": 2, "num_key_value_heads": 1, "head_dim": 40, "global_head_dim": 72,
+  "sliding_window": 300, "attention_k_eq_v": true, "hidden_size_per_layer_input": 20,
+  "enable_moe_block": true, "num_experts": 20, "top_k_experts": 3, "moe_intermediate_size": 72,
+  "final_logit_softcapping": 30})";
 
 struct Policy {
   const char* name;
@@ -184,12 +197,12 @@ INSTANTIATE_TEST_SUITE_P(Families, SameBits,
                                   kPolicies[std::get<1>(test.param)].name;
                          });
 
-TEST(NumericsVersion, NamesTheBitsOfEveryFamilyOnEveryTarget) {
+void expect_hash(std::string_view wide_config, std::span<const char* const> families, uint64_t expected) {
   ASSERT_EQ(kNumericsVersion, kHashedNumericsVersion) << "record the hash of the new version";
   ASSERT_FALSE(cpu_targets().empty());
   // The tiny checkpoints are too narrow to show the order in which a long sum is taken.
-  std::vector<ModelFiles> models = {{ConfigFile::parse(kWideConfig, "config.json"), std::nullopt}};
-  for (const char* family : kFamilies) models.push_back(test::tiny_model(family));
+  std::vector<ModelFiles> models = {{ConfigFile::parse(wide_config, "config.json"), std::nullopt}};
+  for (const char* family : families) models.push_back(test::tiny_model(family));
   for (const std::string& target : cpu_targets()) {
     uint64_t hash = 0;
     for (const ModelFiles& model : models) {
@@ -199,8 +212,17 @@ TEST(NumericsVersion, NamesTheBitsOfEveryFamilyOnEveryTarget) {
         for (const uint32_t word : reply.bits()) hash = random_bits(hash, word);
       }
     }
-    EXPECT_EQ(hash, kHash) << "bits have changed on " << target << ": undo that, or raise kNumericsVersion";
+    EXPECT_EQ(hash, expected) << "bits have changed on " << target
+                              << ": undo that, or raise kNumericsVersion";
   }
+}
+
+TEST(NumericsVersion, NamesTheBitsOfEveryFamilyOnEveryTarget) {
+  expect_hash(kWideConfig, std::span(kFamilies).first(kFirstFamilies), kHash);
+}
+
+TEST(NumericsVersion, NamesTheBitsOfGemmaAndExpertsOnEveryTarget) {
+  expect_hash(kWideGemmaConfig, std::span(kFamilies).subspan(kFirstFamilies), kGemmaAndExpertsHash);
 }
 
 }  // namespace

@@ -13,10 +13,6 @@ namespace {
 
 using testing::ElementsAre;
 
-ModelFiles published(const std::string& name) {
-  return {ConfigFile::read(fixture("models") / "published" / name / "config.json")};
-}
-
 TEST(Wrapper, FindsTheTextModelUnderEveryPrefix) {
   const Tensors saved = tensors_of("gemma4");
   ASSERT_TRUE(saved.contains("model.language_model.norm.weight"));
@@ -151,7 +147,8 @@ TEST(Gemma, FusesItsProjectionsAndTheNormAndRopeOfItsHeads) {
 }
 
 TEST(E2b, RunsTheLayersThatShareKvOnWantedRowsOnly) {
-  const Graph graph = build_decoder(published("gemma-4-e2b"), kSmallOptions).graph;
+  const ModelFiles model{ConfigFile::read(fixture("../../bench/shapes/gemma-4-e2b/config.json"))};
+  const Graph graph = build_decoder(model, kSmallOptions).graph;
   std::set<int> on_all_rows;
   std::vector<int> caches_read;
   for (const Launch& launch : fuse(graph, Fusions::all())) {

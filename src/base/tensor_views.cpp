@@ -18,7 +18,7 @@ class JoinedRows final : public TensorSource {
     for (const auto& [tensor, first, count] : runs_) {
       if (!tensor->has_format_of(model))
         fail("cannot join a tensor of {} to one of {}", tensor->format_name(), model.format_name());
-      if (tensor->columns() != columns() || first < 0 || count < 0 || first + count > tensor->rows()) {
+      if (tensor->columns() != columns() || first < 0 || count < 0 || count > tensor->rows() - first) {
         fail("cannot take {} rows of {} from row {} of a {} x {} tensor", count, columns(), first,
              tensor->rows(), tensor->columns());
       }
@@ -150,7 +150,7 @@ Tensor stacked(const std::vector<Tensor>& parts) {
 Tensor sliced(Tensor whole, int64_t first, int64_t count) {
   std::vector<int64_t> shape = whole->shape();
   const size_t axis = shape.size() == 3 ? 1 : 0;
-  if (shape.empty() || shape.size() > 3 || first < 0 || count < 0 || first + count > shape[axis]) {
+  if (shape.empty() || shape.size() > 3 || first < 0 || count < 0 || count > shape[axis] - first) {
     fail("cannot take {} entries from entry {} of a tensor of rank {}", count, first, shape.size());
   }
   if (shape.size() == 1) return std::make_shared<SlicedVector>(std::move(whole), first, count);

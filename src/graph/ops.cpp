@@ -113,7 +113,7 @@ void count(const op::Gather& /*op*/, Tally& tally) {
 TensorType infer(const op::FetchRows& op, const Call& in) {
   in.expect("i");
   in.require(in.shape(0).rank() == 1 && op.matrix && op.matrix->shape().size() == 2 &&
-                 op.matrix->dtype() != DType::i32,
+                 op.matrix->rows() > 0 && op.matrix->dtype() != DType::i32,
              "it takes a float matrix and a list of ids");
   TensorType result = in.like_first();
   result.shape.sizes.push_back(op.matrix->columns());

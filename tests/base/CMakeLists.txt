@@ -1,9 +1,12 @@
 assay_test(base
   SOURCES
+    encoding_test.cpp
     input_file_test.cpp
     json_test.cpp
     machine_test.cpp
     numbers_test.cpp
+    q8_test.cpp
+    small_floats_test.cpp
     tensor_source_test.cpp
     utf8_test.cpp
   LIBRARIES assay_base)

@@ -42,6 +42,46 @@ TEST(Tensors, ASliceTakesRowsOfAMatrixOrElementsOfAVector) {
   EXPECT_THAT(sliced(counting(DType::f32, {6}), 4, 2)->read_floats(), ElementsAre(4, 5));
 }
 
+TEST(Tensors, ASliceOfAStackTakesRowsOfEachMatrix) {
+  const Tensor view = sliced(counting(DType::f16, {2, 3, 2}), 1, 2);
+  EXPECT_THAT(view->shape(), ElementsAre(2, 2, 2));
+  EXPECT_THAT(view->read_floats(), ElementsAre(2, 3, 4, 5, 8, 9, 10, 11));
+}
+
+TEST(Tensors, JoinedRowsServeBlocksAcrossTheirRuns) {
+  const Tensor matrix = counting(DType::bf16, {4, 3});
+  const Tensor view = joined_rows({5, 3}, {{matrix, 2, 2}, {matrix, 4, 0}, {matrix, 0, 3}});
+  EXPECT_EQ(view->dtype(), DType::bf16);
+  EXPECT_THAT(read_block(view, {.row = 1, .rows = 3, .column = 1, .columns = 2}),
+              ElementsAre(10, 11, 1, 2, 4, 5));
+}
+
+TEST(Tensors, AStackAddsAFirstDimension) {
+  const Tensor row = counting(DType::f32, {2});
+  const Tensor view = stacked({row, shifted(row, 5), row});
+  EXPECT_THAT(view->shape(), ElementsAre(3, 2));
+  EXPECT_THAT(view->read_floats(), ElementsAre(0, 1, 5, 6, 0, 1));
+}
+
+// Gemma's norms add 1 to a gain, and the sum is no bf16 value.
+TEST(Tensors, AShiftAddsInF32) {
+  const Tensor view = shifted(tensor_of(DType::bf16, {3}, std::vector{5.0F, 0x1p-20F, -2.0F}), 1);
+  EXPECT_EQ(view->dtype(), DType::f32);
+  EXPECT_THAT(read_block(view, {.rows = 1, .column = 1, .columns = 2}), ElementsAre(1 + 0x1p-20F, -1));
+}
+
+TEST(Tensors, BadJoinsAreRefused) {
+  const Tensor matrix = counting(DType::f32, {4, 2});
+  EXPECT_TRUE(refuses([&] { joined_rows({1, 2}, {}); }, {"no tensors"}));
+  EXPECT_TRUE(refuses([&] { joined_rows({2, 2}, {{matrix, 3, 2}}); }, {"2 rows", "row 3", "4 x 2"}));
+  EXPECT_TRUE(refuses([&] { joined_rows({2, 2}, {{matrix, 1, INT64_MAX}}); }, {"row 1", "4 x 2"}));
+  EXPECT_TRUE(refuses([&] { joined_rows({2, 3}, {{matrix, 0, 2}}); }, {"rows of 3", "4 x 2"}));
+  EXPECT_TRUE(refuses([&] { joined_rows({3, 2}, {{matrix, 0, 2}}); }, {"3 rows", "given 2"}));
+  EXPECT_TRUE(refuses([&] { stacked({}); }, {"no tensors"}));
+  EXPECT_TRUE(refuses([&] { stacked({matrix, counting(DType::f32, {3, 2})}); }, {"different shapes"}));
+  EXPECT_TRUE(refuses([&] { stacked({matrix, counting(DType::f16, {4, 2})}); }, {"f16", "f32"}));
+}
+
 TEST(Tensors, ATransposeServesAnyBlock) {
   for (const DType dtype : {DType::f32, DType::bf16}) {
     const Tensor view = transposed(counting(dtype, {21, 5}));
@@ -63,7 +103,9 @@ TEST(Tensors, BadViewsAndContentsAreRefused) {
   const Tensor matrix = counting(DType::f32, {4, 2});
   EXPECT_TRUE(refuses([&] { sliced(matrix, 3, 2); }, {"cannot take 2 entries from entry 3"}));
   EXPECT_TRUE(refuses([&] { sliced(matrix, -1, 2); }, {"entry -1"}));
-  EXPECT_TRUE(refuses([&] { sliced(counting(DType::f32, {2, 2, 2}), 0, 1); }, {"rank 3"}));
+  EXPECT_TRUE(refuses([&] { sliced(counting(DType::f32, {2, 2, 2, 2}), 0, 1); }, {"rank 4"}));
+  EXPECT_TRUE(refuses([&] { sliced(counting(DType::f32, {5, 2, 2}), 1, 2); }, {"2 entries from entry 1"}));
+  EXPECT_TRUE(refuses([&] { sliced(matrix, 1, INT64_MAX); }, {"from entry 1"}));
   EXPECT_TRUE(refuses([&] { transposed(counting(DType::f32, {4})); }, {"transpose", "rank 1"}));
   EXPECT_TRUE(
       refuses([&] { tensor_of(DType::f32, {3}, std::vector<float>(2)); }, {"3 elements", "2 values"}));

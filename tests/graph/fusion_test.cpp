@@ -146,6 +146,72 @@ TEST(Fusion, LeavesNormsAndRopeOfAnotherWidth) {
   EXPECT_EQ(outline(g), "rms_norm | matmul | rms_norm | kv_write | rope | paged_attention");
 }
 
+Value experts(Sketch& g, Value x, Value ids, int64_t width) {
+  return g.expert_matmul(x, g.weight({4, width, g.shape(x).columns()}), ids);
+}
+
+TEST(Fusion, MakesTwoLaunchesOfGatedExperts) {
+  Sketch g;
+  const Value ids = g.integers(Shape(Symbol::tokens, {2}));
+  const Value x = g.round(g.norm(g.rows(8), 8), DType::q8);
+  const Value gate = g.activate(experts(g, x, ids, 5), Activation::silu);
+  const Value hidden = g.round(g.multiply(gate, experts(g, x, ids, 5)), DType::q8);
+  g.mark_output(g.mix(experts(g, hidden, ids, 8), g.rows(2)));
+  ASSERT_EQ(outline(g),
+            "rms_norm round expert_matmul activate expert_matmul multiply | round expert_matmul | mix");
+  const auto first = std::get<fused::Linear>(fuse(g, Fusions::all())[0].work);
+  EXPECT_EQ(first.experts, ids);
+  EXPECT_EQ(first.rounding, DType::q8);
+  EXPECT_EQ(std::get<fused::Linear>(fuse(g, {})[2].work).experts, ids);
+}
+
+TEST(Fusion, JoinsOnlyMatmulsThatHaveTheSameExperts) {
+  Sketch g;
+  const Value x = g.norm(g.rows(8), 8);
+  const Value first = experts(g, x, g.top_k(g.project(x, 4), 2), 5);
+  g.mark_output(g.multiply(first, experts(g, x, g.integers(Shape(Symbol::tokens, {2})), 5)));
+  EXPECT_EQ(outline(g), "rms_norm | matmul top_k | expert_matmul | expert_matmul | multiply");
+}
+
+TEST(Fusion, TakesATopKAfterALoneMatmul) {
+  Sketch g;
+  const Value scores = g.project(g.norm(g.rows(8), 8), 50);
+  const Value best = g.output(g.top_k(g.add(scores, g.weight({50})), 3));
+  ASSERT_EQ(outline(g), "rms_norm matmul add top_k");
+  const Launch launch = fuse(g, Fusions::all())[0];
+  EXPECT_EQ(std::get<fused::Linear>(launch.work).branches.at(0).top_k, 3);
+  EXPECT_EQ(launch.outputs, std::vector{best});
+  EXPECT_EQ(outline(g, {.linear_epilogue = true}), "rms_norm | matmul add | top_k");
+}
+
+TEST(Fusion, LeavesATopKOfScoresThatAreNeededOrThatHaveCompany) {
+  Sketch picked;
+  const Value scores = picked.project(picked.rows(8), 50);
+  picked.mark_output(picked.pick(scores, picked.top_k(scores, 3)));
+  EXPECT_EQ(outline(picked), "matmul | top_k | pick");
+
+  Sketch shared;
+  const Value x = shared.rows(8);
+  shared.mark_output(shared.top_k(shared.project(x, 50), 3));
+  shared.mark_output(shared.project(x, 5));
+  EXPECT_EQ(outline(shared), "matmul matmul | top_k");
+
+  Sketch routed;
+  const Value ids = routed.integers(Shape(Symbol::tokens, {2}));
+  routed.mark_output(routed.top_k(experts(routed, routed.rows(8), ids, 5), 3));
+  EXPECT_EQ(outline(routed), "expert_matmul | top_k");
+}
+
+TEST(Fusion, TakesOneValueForNeitherABiasNorAMultiplier) {
+  Sketch g;
+  const Value sum = g.project(g.rows(8), 5);
+  g.mark_output(g.add(sum, g.weight({1})));
+  const Value x = g.floats({8});
+  const Value product = g.project(x, 5);
+  g.mark_output(g.multiply(product, g.project(x, 1)));
+  EXPECT_EQ(outline(g), "matmul | add | matmul matmul | multiply");
+}
+
 TEST(Fusion, DropsWhatNoOutputNeeds) {
   Sketch g;
   const Value product = g.project(g.rows(8), 8);
@@ -174,6 +240,31 @@ TEST(SelectRows, LeavesOnlyTheCacheWriteWhenNoRowIsWanted) {
   }
   EXPECT_THAT(ops, testing::ElementsAre("rope_table", "rms_norm", "matmul", "matmul", "rms_norm", "rope",
                                         "kv_write"));
+}
+
+// Otherwise the chosen rows' queries would be multiplied as floats, and their keys as integers.
+TEST(SelectRows, RoundsTheChosenRowsAgainSoThatEveryMatmulTakesItsRoundingIn) {
+  Sketch g;
+  const Paging at = g.paging();
+  const Value x = g.round(g.norm(g.rows(8), 8), DType::q8);
+  const Value q = g.project(x, 4);
+  const Value k = g.project(x, 4);
+  const Value cache = g.kv_write(k, g.project(x, 4), at, {.heads = 1, .head_dim = 4});
+  const Value attended = g.paged_attention(q, cache, at, {1});
+  g.mark_output(select_rows(g, attended, g.integers(Shape(Symbol::outputs))));
+  std::vector<DType> roundings;
+  for (const Launch& launch : fuse(g, Fusions::all())) {
+    if (const auto* linear = std::get_if<fused::Linear>(&launch.work)) roundings.push_back(linear->rounding);
+  }
+  EXPECT_THAT(roundings, testing::ElementsAre(DType::q8, DType::q8));
+}
+
+TEST(SelectRows, StopsAtDenseAttention) {
+  Sketch g;
+  const Value x = g.rows(8);
+  const Value y = g.project(g.attention(x, x, x, {}, {4, 1, true}), 5);
+  g.mark_output(select_rows(g, y, g.integers(Shape(Symbol::outputs))));
+  EXPECT_EQ(outline(g), "attention | gather | matmul");
 }
 
 TEST(SelectRows, KeepsTheFusionsOfWhatItMoves) {

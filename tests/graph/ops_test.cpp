@@ -1,5 +1,9 @@
 #include "graph/ops.hpp"
 
+#include <cmath>
+
+#include "base/coded_tensor.hpp"
+#include "base/known_encodings.hpp"
 #include "graph/fusion.hpp"
 #include "sketch.hpp"
 #include "support/expect.hpp"
@@ -11,6 +15,11 @@ using test::refuses;
 using test::Sketch;
 using testing::ElementsAre;
 
+// 18 bytes for each 32 values.
+Tensor q4_0(std::vector<int64_t> shape) {
+  return random_coded_tensor(*encodings::gguf_block("q4_0"), std::move(shape), 0, 1);
+}
+
 TEST(Shapes, FollowFromTheInputs) {
   Sketch g;
   const auto text = [&](Value value) { return to_string(g.shape(value)); };
@@ -18,6 +27,20 @@ TEST(Shapes, FollowFromTheInputs) {
   EXPECT_EQ(text(g.gather(g.weight({50, 2, 8}), g.integers())), "[tokens, 2, 8]");
   EXPECT_EQ(text(g.gather(g.rows(8), g.integers(Shape(Symbol::outputs)))), "[outputs, 8]");
   EXPECT_EQ(text(g.rope_table(g.integers(), {.frequencies = {1, 2, 3}})), "[tokens, 6]");
+  const Value x = g.rows(8);
+  const Value ids = g.top_k(x, 2);
+  EXPECT_EQ(text(ids), "[tokens, 2]");
+  EXPECT_EQ(g[ids].type.dtype, DType::i32);
+  const Value hidden = g.expert_matmul(x, g.weight({8, 5, 8}), ids);
+  EXPECT_EQ(text(hidden), "[tokens, 2, 5]");
+  EXPECT_EQ(text(g.expert_matmul(hidden, g.weight({8, 7, 5}), ids)), "[tokens, 2, 7]");
+  EXPECT_EQ(text(g.mix(hidden, g.pick(x, ids))), "[tokens, 5]");
+  EXPECT_EQ(text(g.pick(g.weight({8}), ids)), "[tokens, 2]");
+  EXPECT_EQ(text(g.fetch_rows("table", q4_0({50, 32}), g.integers())), "[tokens, 32]");
+  EXPECT_EQ(text(g.row_sum(hidden)), "[tokens, 2, 1]");
+  EXPECT_EQ(text(g.transpose(g.weight({3, 4}))), "[4, 3]");
+  EXPECT_EQ(text(g.concat(g.slice(x, 5, 3), g.reorder(x, {7, 7}))), "[tokens, 5]");
+  EXPECT_EQ(text(g.attention(g.floats({3, 16}), x, x, g.integers(), {4, 1})), "[3, 16]");
 }
 
 TEST(Shapes, AGatherWidensFloatsAndKeepsIntegers) {
@@ -38,11 +61,73 @@ TEST(Shapes, ThatDoNotSuitAnOpAreNamedInTheError) {
   EXPECT_TRUE(refuses([&] { g.gather(x, g.integers({2, 2})); }, {"gather", "a list of ids"}));
   EXPECT_TRUE(
       refuses([&] { g.activate(g.integers({4}), Activation::relu); }, {"activate", "rows of floats"}));
-  EXPECT_TRUE(refuses([&] { g.round(x, DType::i32); }, {"round", "f16 or bf16"}));
+  EXPECT_TRUE(refuses([&] { g.round(x, DType::i32); }, {"round", "f16, bf16 or q8"}));
   EXPECT_TRUE(refuses([&] { g.norm(x, 3); }, {"rms_norm", "divides"}));
   EXPECT_TRUE(refuses([&] { g.layer_norm(x, g.weight({8}), g.weight({4}), 0); }, {"layer_norm", "[4]"}));
   EXPECT_TRUE(refuses([&] { g.rope_table(g.integers(), {}); }, {"rope_table", "frequencies"}));
   EXPECT_TRUE(refuses([&] { g.append(op::Add{}, {x}); }, {"add", "takes 2 inputs"}));
+}
+
+TEST(Shapes, OfExpertsMustAgree) {
+  Sketch g;
+  const Value x = g.rows(8);
+  const Value weights = g.weight({4, 5, 8});
+  const Value ids = g.integers(Shape(Symbol::tokens, {2}));
+  const auto refused = [&](Value rows, Value stack, Value chosen) {
+    return refuses([&] { g.expert_matmul(rows, stack, chosen); }, {"expert_matmul", "[experts, n, k]"});
+  };
+  EXPECT_TRUE(refused(g.rows(7), weights, ids));
+  EXPECT_TRUE(refused(g.floats(Shape(Symbol::tokens, {3, 8})), weights, ids));
+  EXPECT_TRUE(refused(g.floats(Shape(Symbol::outputs, {8})), weights, ids));
+  EXPECT_TRUE(refused(x, g.weight({5, 8}), ids));
+  EXPECT_TRUE(refused(x, weights, g.integers()));
+  EXPECT_TRUE(refuses([&] { g.expert_matmul(x, g.floats({4, 5, 8}), ids); }, {"must be a parameter"}));
+  EXPECT_TRUE(refuses([&] { g.mix(g.expert_matmul(x, weights, ids), g.rows(3)); },
+                      {"mix", "[tokens, 2, 5]", "[tokens, 3]"}));
+  EXPECT_TRUE(refuses([&] { g.mix(x, x); }, {"mix", "[rows, slots, n]"}));
+}
+
+TEST(Shapes, ColumnsMustLieWithinARow) {
+  Sketch g;
+  const Value x = g.rows(8);
+  for (const int k : {0, 9})
+    EXPECT_TRUE(refuses([&] { g.top_k(x, k); }, {"top_k", fmt::format("k ({})", k)}));
+  for (const op::Slice slice : {op::Slice{-1, 2}, {6, 3}, {0, 0}, {2, INT64_MAX}}) {
+    EXPECT_TRUE(
+        refuses([&] { g.append(slice, {x}); }, {"slice", fmt::format("from column {}", slice.first)}));
+  }
+  for (const int32_t column : {-1, 8})
+    EXPECT_TRUE(refuses([&] { g.reorder(x, {0, column}); }, {"reorder", "within a row"}));
+  EXPECT_TRUE(refuses([&] { g.reorder(x, {}); }, {"reorder", "no elements"}));
+}
+
+TEST(Shapes, OfTheOtherOpsAreCheckedToo) {
+  Sketch g;
+  const Value x = g.rows(8);
+  EXPECT_TRUE(refuses([&] { g.pick(x, g.integers()); }, {"pick", "[rows, k]"}));
+  EXPECT_TRUE(refuses([&] { g.pick(x, g.integers({3, 2})); }, {"pick", "i32 [3, 2]"}));
+  EXPECT_TRUE(refuses([&] { g.transpose(x); }, {"transpose", "fixed size"}));
+  EXPECT_TRUE(refuses([&] { g.concat(x, g.weight({8})); }, {"concat", "last size"}));
+  EXPECT_TRUE(refuses([&] { g.add(g.weight({1}), x); }, {"add", "one value"}));
+  EXPECT_TRUE(refuses([&] { g.multiply(x, g.row_sum(x)); }, {"multiply", "[tokens, 1]"}));
+  for (const float cap : {0.0F, -1.0F, INFINITY, NAN})
+    EXPECT_TRUE(refuses([&] { g.soft_cap(x, cap); }, {"soft_cap", "positive"}));
+  for (const Tensor& table : {Tensor(), q4_0({2, 2, 32}), q4_0({0, 32})}) {
+    EXPECT_TRUE(refuses([&] { g.fetch_rows("table", table, g.integers()); }, {"fetch_rows", "matrix"}));
+  }
+}
+
+TEST(Shapes, OfDenseAttentionMustAgree) {
+  Sketch g;
+  const Value x = g.rows(8);
+  EXPECT_TRUE(refuses([&] { g.attention(x, x, g.rows(4), {}, {4, 1}); }, {"attention", "of one shape"}));
+  EXPECT_TRUE(refuses([&] { g.attention(g.rows(12), x, x, {}, {4, 1}); }, {"attention", "a multiple"}));
+  for (const int head_dim : {0, 3}) {
+    EXPECT_TRUE(
+        refuses([&] { g.attention(x, x, x, {}, {head_dim, 1}); }, {fmt::format("heads of {}", head_dim)}));
+  }
+  EXPECT_TRUE(refuses([&] { g.attention(x, x, x, g.integers({8}), {4, 1}); }, {"one entry for each key"}));
+  EXPECT_TRUE(refuses([&] { g.attention(x, x, x, x, {4, 1}); }, {"input 3 must be i32"}));
 }
 
 TEST(Shapes, RopePairsMustFitInAHead) {
@@ -122,6 +207,65 @@ TEST(Costs, OfAGatherCountOnlyTheRowsTaken) {
   const OpCost cost = g.cost(g.gather(g.weight({1000, 8}), g.integers()), {{.tokens = 3}});
   EXPECT_EQ(cost.flops, 0);
   EXPECT_THAT(cost.bytes_read, ElementsAre(3 * 8 * 2, 3 * 4));
+}
+
+TEST(Costs, CountQuantizedWeightsAndCachesAsStored) {
+  Sketch g;
+  const Workload workload{{.tokens = 3, .sequences = 1}};
+  const Tensor stored = q4_0({100, 64});
+  const Value weight = g.parameter("weight", stored);
+  EXPECT_EQ(g.cost(g.matmul(g.rows(64), weight), workload).bytes_read[1], 100 * 36);
+  EXPECT_EQ(g.cost(g.gather(weight, g.integers()), workload).bytes_read[0], 3 * 36);
+  EXPECT_EQ(g.cost(g.fetch_rows("table", stored, g.integers()), workload).bytes_written, 3 * (36 + 64 * 4));
+
+  const Paging at = g.paging();
+  const Value x = g.rows(80);
+  const Value cache = g.kv_write(x, x, at, {.heads = 2, .head_dim = 40, .dtype = DType::q8});
+  constexpr int64_t kTokenBytes = 2 * 2 * (40 + 2 * 4);
+  EXPECT_EQ(g.cost(cache, workload).bytes_written, 3 * kTokenBytes);
+  EXPECT_EQ(g.cost(g.paged_attention(x, cache, at, {1}), workload).bytes_read[1], 3 * kTokenBytes);
+}
+
+TEST(Costs, OfExpertsCountThoseThatAreLikelyToBeChosen) {
+  Sketch g;
+  const Value y = g.expert_matmul(g.rows(8), g.weight({16, 5, 8}), g.integers(Shape(Symbol::tokens, {4})));
+  constexpr int64_t kExpertBytes = 5 * 8 * 2;
+  const auto experts_read = [&](int64_t tokens) {
+    return g.cost(y, {{.tokens = tokens}}).bytes_read[1] / kExpertBytes;
+  };
+  EXPECT_EQ(experts_read(0), 0);
+  EXPECT_EQ(experts_read(1), 4);
+  EXPECT_EQ(experts_read(2), 4 + 3);  // A quarter of the second row's experts are the first's.
+  EXPECT_EQ(experts_read(500), 16);
+  EXPECT_EQ(g.cost(y, {{.tokens = 3}}).flops, 2 * 3 * 4 * 5 * 8);
+  EXPECT_EQ(g.cost(g.mix(y, g.rows(4)), {{.tokens = 3}}).flops, 2 * 3 * 4 * 5);
+}
+
+TEST(Costs, OfASliceOrAPickCountOnlyTheColumnsTaken) {
+  Sketch g;
+  const Value x = g.rows(100);
+  EXPECT_EQ(g.cost(g.slice(x, 7, 5), {{.tokens = 3}}).bytes_read[0], 3 * 5 * 4);
+  EXPECT_EQ(g.cost(g.pick(x, g.top_k(x, 2)), {{.tokens = 3}}).bytes_read[0], 3 * 2 * 4);
+}
+
+TEST(Costs, OfDenseAttentionCountTheKeysInView) {
+  Sketch g;
+  const Value q = g.floats(Shape(Symbol::outputs, {24}));
+  const Value kv = g.rows(8);
+  const auto scores = [&](bool causal, int64_t keys, int64_t queries) {
+    return g.cost(g.attention(q, kv, kv, {}, {4, 1, causal}), {{.tokens = keys, .outputs = queries}}).flops /
+           (4 * 24);
+  };
+  EXPECT_EQ(scores(false, 5, 3), 15);
+  EXPECT_EQ(scores(true, 5, 3), 3 + 4 + 5);
+  EXPECT_EQ(scores(true, 2, 5), 1 + 2);
+}
+
+TEST(Costs, OfAFusedTopKLeaveOutTheScores) {
+  Sketch g;
+  g.mark_output(g.top_k(g.project(g.rows(8), 100), 2));
+  EXPECT_EQ(cost_of(g, fuse(g, Fusions::all()).at(0), {{.tokens = 3}}).bytes,
+            3 * 8 * 4 + 100 * 8 * 2 + 3 * 2 * 4);
 }
 
 TEST(Costs, OfRopeCountOnlyThePairsThatTurn) {

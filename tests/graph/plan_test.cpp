@@ -27,7 +27,7 @@ RandomGraph draw_graph() {
 
 Fusions draw_fusions() {
   const auto allowed = [] { return *rc::gen::element(true, true, true, false); };
-  return {allowed(), allowed(), allowed(), allowed()};
+  return {allowed(), allowed(), allowed(), allowed(), allowed()};
 }
 
 // The values that a back end reads to run a form, worked out from the form alone.
@@ -52,6 +52,7 @@ class OperandsOf {
   }
   void add(const fused::Linear& linear) {
     values.insert(linear.input);
+    if (linear.experts) values.insert(*linear.experts);
     add_further_inputs(linear.norm);
     for (const fused::Branch& branch : linear.branches) {
       add(branch.projection);
@@ -68,6 +69,16 @@ class OperandsOf {
 
   const Graph& graph_;
 };
+
+TEST(RandomGraphs, ReachEveryOp) {
+  std::set<size_t> ops;
+  for (uint64_t seed = 0; seed < 40; ++seed) {
+    const RandomGraph random(seed, 60);
+    for (const Value value : random.graph.needed_for({random.last}))
+      ops.insert(random.graph[value].op.index());
+  }
+  EXPECT_EQ(ops.size(), std::variant_size_v<Op>);
+}
 
 TEST(Launches, ComputeEachNeededNodeOnceInAnOrderThatRuns) {
   EXPECT_TRUE(rc::check([] {

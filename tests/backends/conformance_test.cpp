@@ -1,5 +1,6 @@
 #include "measure/conformance/conformance.hpp"
 
+#include <algorithm>
 #include <cfenv>
 #include <cmath>
 #include <limits>
@@ -82,16 +83,17 @@ TEST_P(CpuTarget, GivesTheSameBitsFusedOrNot) {
   });
 }
 
+// E2M1 has two zeros, and a gather may give either.
 TEST_P(CpuTarget, MultipliesQuantizedWeightsAsTheirF32ValuesUnlessBothSidesAreIntegers) {
-  const auto coded = make_cpu_backend({.isa = GetParam()});
-  const auto decoded =
-      test::make_damaged_backend(make_cpu_backend({.isa = GetParam()}), {.op = [](Op& op) {
-                                   auto* parameter = std::get_if<op::Parameter>(&op);
-                                   if (parameter == nullptr || parameter->tensor->encoding() == nullptr)
-                                     return;
-                                   parameter->tensor = tensor_of(DType::f32, parameter->tensor->shape(),
-                                                                 parameter->tensor->read_floats());
-                                 }});
+  test::Damage change{
+      .output = [](std::vector<float>& elements) { std::ranges::replace(elements, -0.0F, 0.0F); }};
+  const auto coded = test::make_damaged_backend(make_cpu_backend({.isa = GetParam()}), change);
+  change.op = [](Op& op) {
+    auto* parameter = std::get_if<op::Parameter>(&op);
+    if (parameter == nullptr || parameter->tensor->encoding() == nullptr) return;
+    parameter->tensor = tensor_of(DType::f32, parameter->tensor->shape(), parameter->tensor->read_floats());
+  };
+  const auto decoded = test::make_damaged_backend(make_cpu_backend({.isa = GetParam()}), change);
   for (const Case& test : all_cases()) {
     if (test.name.find("quantized") == std::string::npos || multiplies_codes(test)) continue;
     EXPECT_EQ(output_hash(test, *coded), output_hash(test, *decoded)) << test.name;

@@ -69,6 +69,16 @@ Case many(std::string_view what, DType rounding, Format format) {
           }};
 }
 
+// Past the blocks that kernels cut for their caches, in n and in k.
+Case large(std::string_view what, DType rounding, Format format) {
+  return {fmt::format("experts/large/{}", what), [rounding, format = std::move(format)](Script& s) {
+            const Routing routing = at_random(s, 2, 1);
+            s.graph.mark_output(gated(s, s.graph.round(s.rows(32), rounding), routing, format, format, 270));
+            s.graph.mark_output(s.project(s.graph.round(s.rows(4192), rounding), routing, format, 3));
+            for (const int64_t tokens : {30, 1}) s.run({.tokens = tokens});
+          }};
+}
+
 // All else that fuses with a matmul fuses with these too, and launches with other ids stay apart.
 void everything(Script& s) {
   Graph& g = s.graph;
@@ -130,7 +140,7 @@ void add_expert_cases(std::vector<Case>& cases) {
 
   const Encoding affine = encodings::affine(4, 32, DType::bf16);
   const Encoding nvfp4 = encodings::nvfp4(encodings::TensorScale::multiplies);
-  for (const auto make : {loads, many}) {
+  for (const auto make : {loads, many, large}) {
     cases.push_back(make("bf16", DType::f32, DType::bf16));
     cases.push_back(make("quantized/f32_rows", DType::f32, nvfp4));
     cases.push_back(make("quantized/q8_rows", DType::q8, affine));

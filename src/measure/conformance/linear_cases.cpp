@@ -110,6 +110,15 @@ void very_deep(Script& s) {
   }
 }
 
+// So many rows that threads may share out those in place of the outputs.
+void many_rows(Script& s) {
+  const Value residual = s.rows(5);
+  const Value x = s.rms_norm(s.rows(3), 3);
+  s.graph.mark_output(s.graph.add(gated(s, x, DType::bf16, 5, Activation::silu), residual));
+  s.graph.mark_output(s.project_with_bias(x, DType::f16, 130));
+  s.run({.tokens = 4700});
+}
+
 void tied_table(Script& s) {
   for (const DType dtype : kFloatTypes) {
     const Value table = s.weight(dtype, 101, 35);
@@ -239,6 +248,7 @@ void add_linear_cases(std::vector<Case>& cases) {
   add_matmul_cases(cases);
   add_large_cases(cases);
   cases.push_back({"matmul/very_deep", very_deep});
+  cases.push_back({"linear/many_rows", many_rows});
   cases.push_back({"matmul/tied_table", tied_table});
   cases.push_back({"matmul/weights_that_change", weights_that_change});
   cases.push_back({"matmul/other_operands", other_operands});

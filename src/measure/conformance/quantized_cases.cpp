@@ -138,8 +138,11 @@ void mixed_launches(Script& s, DType rounding) {
   const Value x = g.round(s.rms_norm(s.rows(kWidth), kWidth), rounding);
   g.mark_output(s.project(x, *encodings::gguf_block("q4_k"), 33));
   g.mark_output(s.project_with_bias(x, *encodings::gguf_block("q6_k"), 9));
-  g.mark_output(s.project(x, DType::bf16, 17));
-  g.mark_output(s.project(x, encodings::fp8(128, DType::f32), 5));
+  g.mark_output(s.project(x, *encodings::gguf_block("q8_0"), 9));
+  const Value with_floats = g.round(s.rows(kWidth), rounding);
+  g.mark_output(s.project(with_floats, *encodings::gguf_block("q5_k"), 9));
+  g.mark_output(s.project(with_floats, DType::bf16, 17));
+  g.mark_output(s.project(with_floats, encodings::fp8(128, DType::f32), 5));
 
   const std::array<std::array<Format, 2>, 3> pairs = {
       {{encodings::nvfp4(TensorScale::multiplies), encodings::nvfp4(TensorScale::divides)},
@@ -159,11 +162,20 @@ void large(Script& s, DType rounding) {
   const Value shallow = g.round(s.rows(64), rounding);
   g.mark_output(s.project(shallow, encodings::affine(4, 64, DType::bf16), 2100));
   const Value deep = g.round(s.floats(Shape(Symbol::outputs, {4352})), rounding);
-  g.mark_output(s.project(deep, *encodings::gguf_block("q4_k"), 35));
+  g.mark_output(s.project(deep, *encodings::gguf_block("q4_k"), 70));
   const Value tall = g.round(s.floats(Shape(Symbol::sequences, {96})), rounding);
   g.mark_output(s.project(tall, *encodings::gguf_block("q8_0"), 40));
   s.run({.tokens = 14, .sequences = 530, .outputs = 14});
   s.run({1, 1, 1});
+}
+
+// So many rows that threads may share out those in place of the outputs.
+void many_rows(Script& s, DType rounding) {
+  const Encoding encoding = encodings::nvfp4(TensorScale::multiplies);
+  const Value x = s.graph.round(s.rows(16), rounding);
+  s.graph.mark_output(s.project(x, encoding, 3));
+  s.graph.mark_output(s.graph.top_k(s.project(s.graph.round(s.rows(16), rounding), encoding, 5), 2));
+  s.run({.tokens = 4700});
 }
 
 // A quantized parameter counts as its values wherever it stands.
@@ -203,6 +215,8 @@ void add_quantized_cases(std::vector<Case>& cases) {
   for (const DType rounding : kMainRoundings) {
     cases.push_back(
         {fmt::format("quantized/large/{}_rows", name_of(rounding)), [=](Script& s) { large(s, rounding); }});
+    cases.push_back({fmt::format("quantized/many_rows/{}_rows", name_of(rounding)),
+                     [=](Script& s) { many_rows(s, rounding); }});
   }
   cases.push_back({"quantized/other_operands", other_operands});
 }

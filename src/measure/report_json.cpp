@@ -37,7 +37,8 @@ Json json_of(const ModelUse& model) {
 void add_reading(Json& row, const std::string& kind, const std::string& unit, const Reading& reading) {
   row[kind] = name_of(reading.limit);
   row[kind + unit] = reading.per_s / kGiga;
-  for (const double per_s : reading.all_per_s) row[kind + "_readings" + unit].push_back(per_s / kGiga);
+  const std::string list = kind + "_readings" + unit;
+  for (const double per_s : reading.all_per_s) row[list].push_back(per_s / kGiga);
 }
 
 Json json_of(const Verdict& check) {

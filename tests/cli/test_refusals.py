@@ -146,8 +146,8 @@ def test_a_mistyped_folder_gets_both_readings(tmp_path):
         ([], ["run, chat", "assay --help"]),
         (["walk"], ["walk", "run, chat"]),
         (["run"], ["MODEL", "assay run --help"]),
-        (["bench"], ["limits, model"]),
-        (["bench", "ops"], ["ops", "limits, model"]),
+        (["bench"], ["limits, ops"]),
+        (["bench", "walk"], ["walk", "limits, ops"]),
         (["bench", "model"], ["MODEL", "assay bench model --help"]),
     ],
 )

@@ -1,5 +1,7 @@
 #include "measure/bench.hpp"
 
+#include <utility>
+
 #include "base/json.hpp"
 #include "measure/fake_device.hpp"
 #include "measure/limits_suite.hpp"
@@ -44,7 +46,15 @@ class BenchTest : public testing::Test {
             .sample_us = [=] { return sample_us; }};
   }
 
+  Job job(int call_us) {
+    return {.name = "work", .call = [this, call_us] {
+              ++calls;
+              device.now += std::chrono::microseconds(call_us);
+            }};
+  }
+
   FakeDevice device;
+  int calls = 0;
   int warmups = 0;
 };
 
@@ -63,6 +73,64 @@ TEST_F(BenchTest, Bf16PeakNeedsBothTheActivationsAndTheDevice) {
   device.probe_us[Limit::bf16_peak] = {2};
   EXPECT_EQ(bench().limits().peak_for(DType::bf16), Limit::bf16_peak);
   EXPECT_EQ(bench().limits().peak_for(DType::f32), Limit::f32_peak);
+}
+
+TEST_F(BenchTest, Int8ActivationsAreBoundByTheInt8Peak) {
+  device.probe_us[Limit::int8_peak] = {1};
+  EXPECT_EQ(bench().limits().peak_for(DType::q8), Limit::int8_peak);
+}
+
+TEST_F(BenchTest, AGlanceRunsOnlyTheFastestProbe) {
+  Limits limits(device, device.instruments());
+  EXPECT_DOUBLE_EQ(limits.glance(Limit::memory_bandwidth), 40e9);
+  device.probe_us[Limit::memory_bandwidth] = {1, 100, 1};
+  EXPECT_DOUBLE_EQ(limits.glance(Limit::memory_bandwidth), 10e9);
+}
+
+TEST_F(BenchTest, ATaskInCacheIsWarmedAgainAfterEachProbe) {
+  Task small = task(100);
+  small.working_set_bytes = 100;
+  bench().measure(small, {.warmups = 1, .iterations = 4});
+  EXPECT_EQ(warmups, 1 + 4);
+}
+
+TEST_F(BenchTest, JobsTakeTurnsAndNeverStartCold) {
+  // A call takes ten times as long if anything else has moved the clock since the job's last one.
+  std::string order;
+  const auto cached = [&](char letter) {
+    Job work = job(1000);
+    work.call = [this, last = std::chrono::nanoseconds(-1)]() mutable {
+      last = device.now += std::chrono::microseconds(last == device.now ? 100 : 1000);
+    };
+    work.prepare = [&order, letter] { order += letter; };
+    return work;
+  };
+  const std::vector<Row> rows =
+      bench().measure_in_rounds(std::vector{cached('a'), cached('b')}, {.iterations = 20});
+  EXPECT_THAT(order, testing::MatchesRegex("aaabbb(aabb){9}"));
+  for (const Row& row : rows) {
+    EXPECT_EQ(row.timing.samples_us, std::vector<double>(20, 100));
+    EXPECT_EQ(row.calls_per_sample, 1);
+    EXPECT_EQ(row.peak->all_per_s, std::vector<double>(11, 250e9));
+  }
+}
+
+TEST_F(BenchTest, ShortCallsAreBatched) {
+  const Report report{.rows = bench().measure_in_rounds(std::vector{job(5), job(20)}, {.iterations = 3})};
+  const Json rows = Json::parse(format_json(report))["rows"];
+  EXPECT_EQ(rows[0]["calls_per_sample"], 40);
+  EXPECT_EQ(rows[0]["samples_us"], Json::parse("[5.0, 5.0, 5.0]"));
+  EXPECT_EQ(rows[0]["bandwidth_readings_gb_s"], Json::parse("[200.0, 200.0, 200.0, 200.0]"));
+  EXPECT_FALSE(rows[1].contains("calls_per_sample"));
+}
+
+TEST_F(BenchTest, ALongJobRunsOutOfPatienceUnlessTheUserGaveCounts) {
+  const Repeats repeats{.warmups = 3, .iterations = 5, .least_iterations = 2, .patience_s = 15};
+  const std::vector jobs{job(20'000'000)};
+  EXPECT_EQ(bench().measure_in_rounds(jobs, repeats)[0].timing.samples_us.size(), 2);
+  EXPECT_EQ(std::exchange(calls, 0), 1 + 2);
+  bench({.warmups = 2, .iterations = 13}).measure_in_rounds(jobs, repeats);
+  EXPECT_EQ(calls, 2 + 13);
 }
 
 TEST_F(BenchTest, EachRowHasTheLimitsOfItsOwnTime) {
@@ -141,6 +209,24 @@ TEST_F(BenchTest, LimitsSuiteRefusesToMeasureNothing) {
   device.probe_us.clear();
   Bench bare = bench();
   EXPECT_TRUE(refuses([&] { run_limits_suite(bare); }, {"--device", "fake", "no limits"}));
+}
+
+TEST(Report, PutsDevicesSideBySide) {
+  const Report fast{.machine = {{"fast", "Abacus", "", 2}},
+                    .rows = {{.name = "a", .timing = summarize({2})}}};
+  const Report slow{
+      .machine = {{"slow", "Abacus", "", 1}},
+      .rows = {{.name = "b", .timing = summarize({7})}, {.name = "a", .timing = summarize({30})}},
+      .checks = {{"c", "slow"}}};
+  EXPECT_EQ(format_side_by_side({fast, slow}),
+            "fast: Abacus, 2 threads\n"
+            "slow: Abacus, 1 thread\n"
+            "\n"
+            "row  fast median      p95  slow median      p95  fast speedup\n"
+            "a        2.00 us  2.00 us      30.0 us  30.0 us         15.0x\n"
+            "b                              7.00 us  7.00 us\n"
+            "\n"
+            "c on slow: passed\n");
 }
 
 TEST(Report, JoinsDevicesWithoutRepeatingNotes) {

@@ -26,6 +26,8 @@ assay_library(gguf
     gguf/vocabulary.cpp
   PUBLIC assay_formats)
 
+assay_library(quantize SOURCES quantize/group_search.cpp quantize/quantize.cpp PUBLIC assay_base)
+
 find_package(CURL 7.87 REQUIRED)
 find_package(OpenSSL REQUIRED COMPONENTS Crypto GLOBAL)
 

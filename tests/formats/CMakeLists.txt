@@ -2,6 +2,8 @@ assay_test(formats SOURCES checkpoint_test.cpp config_file_test.cpp LIBRARIES as
 assay_fuzzer(config SOURCES config_fuzz.cpp LIBRARIES assay_formats)
 assay_fuzzer(safetensors SOURCES safetensors_fuzz.cpp LIBRARIES assay_formats)
 
+assay_test(quantize SOURCES quantize_test.cpp LIBRARIES assay_quantize)
+
 assay_test(hub
   SOURCES hub/download_test.cpp hub/mock_hub.cpp hub/source_test.cpp
   LIBRARIES assay_hub OpenSSL::Crypto)

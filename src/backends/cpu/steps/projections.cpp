@@ -2,20 +2,14 @@
 
 #include <fmt/core.h>
 
-#include <cstdlib>
-
 namespace assay::cpu {
 namespace {
 
-int64_t knob(const char* name, int64_t usual) {
-  const char* v = std::getenv(name);
-  return v ? std::atoll(v) : usual;
-}
 constexpr int64_t kStreams = PackedWeight::kStreams;
 static_assert(kStreams <= kMaxPanelsBeside);
 // How far ahead a kernel that is bound by memory prefetches each stream.
 constexpr int64_t kStreamAheadBytes = 384;
-const int64_t kCodedAheadBytes = knob("AHEAD", 512);
+constexpr int64_t kCodedAheadBytes = 512;
 // How much of each stream a waiting thread may fetch.
 constexpr int64_t kWaitAheadBytes = 48 << 10;
 
@@ -297,8 +291,7 @@ Projections::Projections(const fused::Linear& work, const Setting& setting)
                              : 1),
       result_stride_(kStreams * setting.target.matmul.panel_width),
       result_floats_(block_tiles() * input_.tile_rows() * result_stride_),
-      cached_bytes_(
-          knob("SLAB", std::max(setting.l2_bytes / 4, kChainLength * result_stride_ * size_of(DType::f32)))) {
+      cached_bytes_(std::max(setting.l2_bytes / 4, kChainLength * result_stride_ * size_of(DType::f32))) {
   for (const fused::Branch& branch : work.branches) {
     Branch& added = branches_.emplace_back(Branch{.matrix = make_matrix(branch.projection, setting),
                                                   .activation = branch.activation,

@@ -68,12 +68,14 @@ test-neon: ## Cross-build for aarch64, and check the kernels and their bits unde
 	$(call configure,build-neon,-DASSAY_TESTS=ON --toolchain $(CURDIR)/cmake/aarch64.cmake)
 	cmake --build build-neon --target backends_test same_bits_test
 	$(CTEST) --test-dir build-neon -L '^(backends|same_bits)$$'
+	QEMU_CPU=cortex-a53 $(CTEST) --test-dir build-neon -L '^backends$$'
 
 test-avx512: ## Check the AVX-512 kernels and their bits by emulation on AVX2
 	$(call install,build test python)
 	$(call configure,build-avx512,-DASSAY_TESTS=ON -DASSAY_EMULATE_AVX512=ON)
 	cmake --build build-avx512 --target backends_test same_bits_test
 	$(CTEST) --test-dir build-avx512 -L '^(backends|same_bits)$$'
+	WITHOUT_VNNI=1 $(CTEST) --test-dir build-avx512 -L '^backends$$'
 
 FUZZ_SECONDS ?= 20
 test-fuzz: ## Fuzz each parser for FUZZ_SECONDS

@@ -101,11 +101,12 @@ class AffineSearch {
     };
     // With 8 bits, rounding the scale moves the far codes by a good part of a step, and would undo a fit.
     if (top_ == UINT8_MAX) {
-      for_ranges(consider);
+      for_ranges({-2.5F, -1.5F, -0.5F, 0.5F}, consider);
       return best;
     }
     Fit fit{best};
-    for_ranges([&](Affine line) { fit = std::ranges::max(fit, refit(line), {}, &Fit::explained); });
+    for_ranges({-0.35F, 0, 0.35F, 0.7F},
+               [&](Affine line) { fit = std::ranges::max(fit, refit(line), {}, &Fit::explained); });
     fit = refit(fit.line);
     const float scale = round_to(type_, fit.line.scale);
     consider({scale, mean_ - scale * fit.mean_code});
@@ -126,13 +127,12 @@ class AffineSearch {
     float explained = 0;  // Of the values' sum of squares about their mean.
   };
 
-  // Moves each end of the range by a part of a step. Clipping an outlier, or a grid that happens to suit the
-  // values, often beats the full range.
+  // Moves each end of the range inwards by so many steps. Clipping an outlier, or a grid that happens to suit
+  // the values, often beats the full range.
   template <typename Visit>
-  void for_ranges(Visit visit) const {
-    constexpr std::array kInwards = {-0.35F, 0.0F, 0.35F, 0.7F};
-    for (const float low : kInwards) {
-      for (const float high : kInwards)
+  void for_ranges(const std::array<float, 4>& inwards, Visit visit) const {
+    for (const float low : inwards) {
+      for (const float high : inwards)
         visit(Affine{step_ * (top_ - low - high) / top_, least_ + low * step_});
     }
   }

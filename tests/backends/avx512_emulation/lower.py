@@ -8,7 +8,8 @@ import re
 import subprocess
 import sys
 
-DOT_PRODUCT = "declare <16 x float> @emulated_vdpbf16ps(<16 x float>, <16 x float>, <16 x float>)\n"
+# The instructions that the kernels write as assembly, with the type of their operands.
+ASSEMBLY = {"vdpbf16ps": "<16 x float>", "vpdpbusd": "<8 x i64>"}
 
 
 def lower(ir: str) -> str:
@@ -19,8 +20,10 @@ def lower(ir: str) -> str:
     )
     # The empty assembly that only steers the compiler needs a register of the full width.
     ir = re.sub(r'call (<[^>]*>) asm sideeffect "", "=v,[^"]*"\((.*?)\).*', r"bitcast \2 to \1", ir)
-    ir, uses = re.subn(r'asm "vdpbf16ps[^"]*", "[^"]*"', "@emulated_vdpbf16ps", ir)
-    return ir + DOT_PRODUCT if uses else ir
+    for name, vector in ASSEMBLY.items():
+        ir, uses = re.subn(f'asm "{name}[^"]*", "[^"]*"', f"@emulated_{name}", ir)
+        ir += f"declare {vector} @emulated_{name}({vector}, {vector}, {vector})\n" if uses else ""
+    return ir
 
 
 def main() -> None:

@@ -3,6 +3,7 @@ assay_library(measure
     bench.cpp
     limits.cpp
     limits_suite.cpp
+    model_bench.cpp
     model_cases.cpp
     model_driver.cpp
     model_suite.cpp

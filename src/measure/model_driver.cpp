@@ -1,6 +1,7 @@
 #include "measure/model_driver.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <utility>
 
 #include "base/error.hpp"
@@ -11,9 +12,15 @@ namespace {
 
 constexpr uint64_t kStreamSeed = 1;
 constexpr uint64_t kPromptSeed = 2;
+constexpr int kCheckedTokens = 16;
+constexpr int kCheckedLogits = 64;
 
 TokenId random_token(uint64_t key, int position, int vocabulary_size) {
   return static_cast<TokenId>(random_bits(key, position) % static_cast<uint64_t>(vocabulary_size));
+}
+
+bool same_bits(const TokenLogit& a, const TokenLogit& b) {
+  return a.id == b.id && std::bit_cast<uint32_t>(a.logit) == std::bit_cast<uint32_t>(b.logit);
 }
 
 }  // namespace
@@ -23,22 +30,45 @@ ModelDriver::ModelDriver(Engine& engine, Instruments instruments)
       instruments_(std::move(instruments)),
       vocabulary_size_(engine.budget().model.vocabulary_size) {}
 
+// The second time, the prefix cache holds all but the last token, which so takes the path of a decode.
+void ModelDriver::check_outputs() {
+  const std::vector<TokenId> prompt = stream(0, std::min(kCheckedTokens, engine_->budget().context - 1));
+  const std::vector<TokenLogit> prefilled = best_logits_after(prompt);
+  if (!std::ranges::equal(prefilled, best_logits_after(prompt), same_bits)) {
+    fail(
+        "prefill and decode give different logits after {} tokens, so nothing was timed. Run `assay check` "
+        "on this device.",
+        prompt.size());
+  }
+}
+
 void ModelDriver::fill(const ModelCase& work) { cancel(start(work)); }
 
-ModelSample ModelDriver::run(const ModelCase& work) {
-  return work.phase == Phase::prefill ? prefill(work) : decode(work);
+ModelSample ModelDriver::run(const ModelCase& work, StepWatcher* watcher) {
+  return work.phase == Phase::prefill ? prefill(work, watcher) : decode(work, watcher);
+}
+
+Cost ModelDriver::cost(std::span<const Workload> steps) const {
+  const Program& program = engine_->program();
+  Cost total;
+  for (const Workload& workload : steps) {
+    for (const Launch& launch : program.launches()) total += cost_of(program.graph(), launch, workload);
+  }
+  return total;
 }
 
 int64_t ModelDriver::working_set_bytes(const ModelCase& work) const {
-  return step_cost({{work.batch, work.batch, work.batch}, work.depth + work.length}).bytes;
+  const Workload last{{work.batch, work.batch, work.batch}, work.depth + work.length};
+  return cost({&last, 1}).bytes;
 }
 
-ModelSample ModelDriver::prefill(const ModelCase& work) {
+ModelSample ModelDriver::prefill(const ModelCase& work, StepWatcher* watcher) {
   Request request{.prompt = fresh_prompt(work), .max_new_tokens = 1};
   int cached = 0;
   const double us = instruments_.time_us([&] {
     engine_->submit(std::move(request));
-    while (!engine_->idle()) step([&](const Update& update) { cached = update.cached_prompt_tokens; });
+    while (!engine_->idle())
+      step([&](const Update& update) { cached = update.cached_prompt_tokens; }, watcher);
   });
   if (cached < work.depth) {
     fail("{}: the prefix cache kept only {} tokens of the depth. Raise --memory.", work.name(), cached);
@@ -51,17 +81,17 @@ ModelSample ModelDriver::prefill(const ModelCase& work) {
   ModelSample sample{.us = us, .tokens = work.length};
   for (int64_t done = 0; done < work.length; done += chunk) {
     const int64_t tokens = std::min(chunk, work.length - done);
-    sample.cost += step_cost({{tokens, 1, done + tokens == work.length ? 1 : 0}, work.depth + done});
+    sample.steps.push_back({{tokens, 1, done + tokens == work.length ? 1 : 0}, work.depth + done});
   }
   return sample;
 }
 
-ModelSample ModelDriver::decode(const ModelCase& work) {
+ModelSample ModelDriver::decode(const ModelCase& work, StepWatcher* watcher) {
   const Batch batch = start(work);
   ModelSample sample;
   sample.us = instruments_.time_us([&] {
     for (int i = 0; i < work.length; ++i)
-      step([&](const Update& update) { sample.tokens += update.token ? 1 : 0; });
+      step([&](const Update& update) { sample.tokens += update.token ? 1 : 0; }, watcher);
   });
   cancel(batch);
   if (sample.tokens != int64_t{work.batch} * work.length) {
@@ -71,7 +101,7 @@ ModelSample ModelDriver::decode(const ModelCase& work) {
 
   const int64_t depth = work.depth + batch.sampled_tokens / work.batch;
   for (int i = 0; i < work.length; ++i)
-    sample.cost += step_cost({{work.batch, work.batch, work.batch}, depth + i});
+    sample.steps.push_back({{work.batch, work.batch, work.batch}, depth + i});
   return sample;
 }
 
@@ -114,18 +144,24 @@ std::vector<TokenId> ModelDriver::fresh_prompt(const ModelCase& work) {
   return tokens;
 }
 
-void ModelDriver::step(FunctionRef<void(const Update&)> on_update) {
-  engine_->step([&](const Update& update) {
+void ModelDriver::step(FunctionRef<void(const Update&)> on_update, StepWatcher* watcher) {
+  const auto pass_on = [&](const Update& update) {
     if (update.finish == FinishReason::error) throw Error(std::string(update.error));
     on_update(update);
-  });
+  };
+  engine_->step(pass_on, watcher != nullptr ? watcher->begin_step() : nullptr);
+  if (watcher != nullptr) watcher->end_step();
 }
 
-Cost ModelDriver::step_cost(const Workload& workload) const {
-  const Program& program = engine_->program();
-  Cost total;
-  for (const Launch& launch : program.launches()) total += cost_of(program.graph(), launch, workload);
-  return total;
+std::vector<TokenLogit> ModelDriver::best_logits_after(std::vector<TokenId> prompt) {
+  engine_->submit({.prompt = std::move(prompt),
+                   .max_new_tokens = 1,
+                   .top_logits = std::min(kCheckedLogits, vocabulary_size_)});
+  std::vector<TokenLogit> best;
+  while (!engine_->idle()) {
+    step([&](const Update& update) { best.assign(update.top_logits.begin(), update.top_logits.end()); });
+  }
+  return best;
 }
 
 }  // namespace assay

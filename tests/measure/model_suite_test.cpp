@@ -2,77 +2,18 @@
 
 #include <array>
 
-#include "measure/fake_device.hpp"
+#include "measure/recording_device.hpp"
 #include "support/expect.hpp"
 
 namespace assay {
 namespace {
 
+using test::kKvBytesPerToken;
+using test::kWeightBytes;
+using test::RecordingDevice;
 using test::refuses;
 using testing::ElementsAre;
 using testing::HasSubstr;
-
-// One layer of 5 matrices of 8 x 8 and 2 of 4 x 8, with 3 gains and a tied table of 32 x 8, all in BF16.
-constexpr int64_t kMatrixWeights = 5 * 64 + 2 * 32;
-constexpr int64_t kWeightBytes = 2 * (kMatrixWeights + 3 * 8 + 32 * 8);
-constexpr int64_t kKvBytesPerToken = 2 * 4 * 2;
-
-ModelFiles tiny_model(std::string_view family = R"("llama")") {
-  return {ConfigFile::parse(fmt::format(R"({{"model_type": {}, "num_hidden_layers": 1, "hidden_size": 8,
-      "num_attention_heads": 2, "num_key_value_heads": 1, "intermediate_size": 8, "vocab_size": 32,
-      "max_position_embeddings": 200, "tie_word_embeddings": true, "torch_dtype": "bfloat16"}})",
-                                        family),
-                            "config.json")};
-}
-
-// Tells of every run of a program.
-class RecordingProgram : public Program {
- public:
-  RecordingProgram(std::unique_ptr<Program> inner, std::function<void(const Extents&)> on_run)
-      : inner_(std::move(inner)), on_run_(std::move(on_run)) {}
-
-  const Graph& graph() const override { return inner_->graph(); }
-  std::span<const Launch> launches() const override { return inner_->launches(); }
-  void write(Value input, std::span<const int32_t> elements) override { inner_->write(input, elements); }
-  void write(Value input, std::span<const float> elements) override { inner_->write(input, elements); }
-  void load(Value parameter, const TensorSource& tensor) override { inner_->load(parameter, tensor); }
-  std::span<const int32_t> read_integers(Value output) override { return inner_->read_integers(output); }
-  void run(const Extents& extents, Observer* observer) override {
-    on_run_(extents);
-    inner_->run(extents, observer);
-  }
-  std::span<const float> read(Value output) override { return inner_->read(output); }
-  void copy_page(int group, int32_t from, int32_t to) override { inner_->copy_page(group, from, to); }
-
- private:
-  std::unique_ptr<Program> inner_;
-  std::function<void(const Extents&)> on_run_;
-};
-
-// Its programs take a microsecond per token.
-class RecordingDevice : public test::FakeDevice {
- public:
-  static constexpr int64_t kLoadedBytes = 5000;
-  int64_t computed_tokens = 0;
-  int loads = 0;
-  int64_t page_scale = 1;  // Makes pages seem larger to the engine's budget.
-
-  Footprint footprint(const Graph& graph, const Extents& most) const override {
-    Footprint footprint = FakeDevice::footprint(graph, most);
-    for (int64_t& bytes : footprint.page_bytes) bytes *= page_scale;
-    return footprint;
-  }
-  std::unique_ptr<Program> compile(Graph graph, const Capacity& capacity) override {
-    ++loads;
-    now += std::chrono::seconds(2);
-    resident_bytes += kLoadedBytes;
-    return std::make_unique<RecordingProgram>(FakeDevice::compile(std::move(graph), capacity),
-                                              [this](const Extents& extents) {
-                                                computed_tokens += extents.tokens;
-                                                now += std::chrono::microseconds(extents.tokens);
-                                              });
-  }
-};
 
 class ModelSuite : public testing::Test {
  protected:
@@ -91,7 +32,7 @@ class ModelSuite : public testing::Test {
   }
 
   RecordingDevice device;
-  ModelFiles model = tiny_model();
+  ModelFiles model = test::one_layer_model();
   BenchSettings settings{.iterations = 3};
 };
 
@@ -113,7 +54,7 @@ TEST(ModelCases, ZeroLengthsAndRepeatsAddNoRows) {
 // With a microsecond per token, a sample's time is the count of tokens computed under the clock.
 TEST_F(ModelSuite, EachSampleComputesExactlyItsOwnTokens) {
   for (const char* family : {R"("llama")", R"("mistral", "sliding_window": 6)"}) {
-    model = tiny_model(family);
+    model = test::one_layer_model(family);
     const Report report =
         run({.prompt = {10}, .generate = {5}, .depth = {0, 16, 21}, .batch = {1, 3}}, {.prefill_chunk = 8});
     ASSERT_EQ(report.rows.size(), 9);
@@ -197,6 +138,12 @@ TEST_F(ModelSuite, RunsSizesThatJustFit) {
   EXPECT_EQ(
       run({.prompt = {11}, .generate = {10}, .depth = {20}, .batch = {1, 2}}, {.context = 32}).rows.size(),
       3);
+}
+
+TEST_F(ModelSuite, TimesNothingIfPrefillAndDecodeDifferInOneBit) {
+  device.flips_a_decode_bit = true;
+  EXPECT_TRUE(refuses([&] { run({.generate = {2}}); }, {"prefill and decode", "different logits"}));
+  EXPECT_EQ(device.computed_tokens, 16 + 1);
 }
 
 TEST_F(ModelSuite, FilterPicksRowsByName) {

@@ -25,7 +25,7 @@ all: ## Build build/assay
 	@$(call configure,build)
 	@cmake --build build --target assay
 
-run: all ## Download a small chat model and stream an answer
+run: all ## Download a small chat model, stream an answer and show where the time goes
 	@scripts/demo.sh build/assay
 
 test: $(VENV)/ready ## Build and run the tests

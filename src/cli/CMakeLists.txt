@@ -20,7 +20,7 @@ assay_library(cli
     text_input.cpp
     tokenize_command.cpp
   PUBLIC assay_api
-  PRIVATE assay_check assay_compare assay_measure assay_suites CLI11::CLI11 PkgConfig::LIBEDIT)
+  PRIVATE assay_check assay_compare assay_measure assay_profile assay_suites CLI11::CLI11 PkgConfig::LIBEDIT)
 # It runs once, and optimizing CLI11 would take longer than any other file.
 set_source_files_properties(options.cpp PROPERTIES COMPILE_OPTIONS -O0)
 

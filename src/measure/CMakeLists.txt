@@ -19,3 +19,4 @@ assay_library(check SOURCES check_report.cpp PUBLIC assay_conformance assay_meas
 
 add_subdirectory(compare)
 add_subdirectory(conformance)
+add_subdirectory(profile)

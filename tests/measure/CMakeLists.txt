@@ -5,3 +5,4 @@ assay_fuzzer(saved_run SOURCES saved_run_fuzz.cpp LIBRARIES assay_compare)
 
 add_executable(assay_logits EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/bench/assay_logits.cpp)
 target_link_libraries(assay_logits PRIVATE assay_api)
+assay_test(profile SOURCES profile_test.cpp LIBRARIES assay_profile assay_reference)

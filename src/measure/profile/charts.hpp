@@ -1,0 +1,17 @@
+#pragma once
+
+#include <string>
+
+#include "measure/profile/profile.hpp"
+
+// Inline SVG, which takes its colours from the page's style sheet.
+namespace assay {
+
+// A point for each op and role that does arithmetic and takes 0.1% of the time, under the phase's limits.
+// Empty if there is none.
+std::string roofline_svg(const PhaseProfile& phase);
+
+// A column for each layer, stacked by role. Empty if there is none.
+std::string layers_svg(const PhaseProfile& phase);
+
+}  // namespace assay

@@ -3,6 +3,10 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+SHARE, RATIO = "{:.1%}", "{:.2f}x"
+# A share above this means that the probe was disturbed or a count is wrong, so it meets nothing.
+MOST_SHARE = 1.05
+
 
 @dataclass(frozen=True)
 class Target:
@@ -27,18 +31,17 @@ class Score:
     def verdict(self) -> str:
         if self.target.must is None:
             return ""
+        if self.target.unit == SHARE and self.value > MOST_SHARE:
+            return "**above the limit**"
         if self.target.aim is not None and self.value >= self.target.aim:
             return "aim met"
         if self.value >= self.target.must:
             return "met"
-        return "met by share of the limit" if self.limit_share >= 0.9 else "**missed**"
+        return "met by share of the limit" if 0.9 <= self.limit_share <= MOST_SHARE else "**missed**"
 
     def cell(self) -> str:
         parts = (self.target.format(self.value), self.detail and f"({self.detail})", self.verdict())
         return " ".join(part for part in parts if part)
-
-
-SHARE, RATIO = "{:.1%}", "{:.2f}x"
 
 
 def format_time(us: float) -> str:

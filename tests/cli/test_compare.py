@@ -74,6 +74,11 @@ def test_a_lone_sample_brings_a_warning(files):
     assert "--iterations" in assay("compare", *files(lone, lone)).stderr
 
 
+def test_noise_that_could_hide_a_slowdown_brings_a_warning(files):
+    noisy = report(row("add", 1, samples_us=list(range(1, 51))))
+    assert "may hide a slowdown" in assay("compare", *files(noisy, noisy)).stderr
+
+
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_files_as_windows_saves_them(files, encoding):
     saved = (json.dumps(report(row("é", 1)), indent=1, ensure_ascii=False) + "\n\n").replace("\n", "\r\n")

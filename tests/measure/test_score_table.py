@@ -13,12 +13,17 @@ BATCH_RATIO = Target("Batched decode against llama.cpp", RATIO)
     [
         (1.19, 0.89, "**missed**"),
         (1.19, 0.9, "met by share of the limit"),
+        (1.19, 1.5, "**missed**"),
         (1.2, 0, "met"),
         (1.8, 0, "aim met"),
     ],
 )
 def test_verdict_on_a_ratio_to_a_peer(ratio, limit_share, verdict):
     assert Score(PREFILL_RATIO, ratio, "", limit_share).verdict() == verdict
+
+
+def test_an_impossible_share_meets_nothing():
+    assert Score(DECODE_SHARE, 1.5, "").verdict() == "**above the limit**"
 
 
 def test_table_has_a_column_for_each_shape_and_the_targets():

@@ -12,6 +12,7 @@ namespace assay {
 namespace {
 
 constexpr size_t kLeastSamplesForNoise = 3;
+constexpr double kBlindingNoise = 0.25;
 
 std::vector<std::string> differences(const SavedRun& old_run, const SavedRun& new_run) {
   std::vector<std::string> warnings;
@@ -71,6 +72,12 @@ Comparison compare_runs(const SavedRun& old_run, const SavedRun& new_run, double
     comparison.warnings.push_back(
         fmt::format("Fewer than {} samples say little about noise, in {} of the rows. Raise --iterations.",
                     kLeastSamplesForNoise, thin_rows));
+  }
+  const auto is_blind = [](const ComparedRow& row) { return row.judgement.noise > kBlindingNoise; };
+  if (const auto blind_rows = std::ranges::count_if(comparison.rows, is_blind); blind_rows > 0) {
+    comparison.warnings.push_back(
+        fmt::format("Noise above {:g}% may hide a slowdown, in {} of the rows. Measure on a quieter machine.",
+                    kBlindingNoise * 100, blind_rows));
   }
   if (threshold >= 1) {
     comparison.warnings.push_back(fmt::format(

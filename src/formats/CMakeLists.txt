@@ -5,8 +5,29 @@ assay_library(formats
     folder.cpp
     gguf/file_names.cpp
     python_json.cpp
+    quantized/awq.cpp
+    quantized/bit_stream.cpp
+    quantized/column_order.cpp
+    quantized/compressed_tensors.cpp
+    quantized/dialect.cpp
+    quantized/fp8.cpp
+    quantized/gptq.cpp
+    quantized/mlx.cpp
+    quantized/modelopt.cpp
+    quantized/module.cpp
+    quantized/mxfp4.cpp
+    quantized/name_list.cpp
+    quantized/packed_columns.cpp
+    quantized/packed_rows.cpp
+    quantized/quantization.cpp
+    quantized/scale_grid.cpp
+    quantized/shard.cpp
+    quantized/staged_folder.cpp
+    quantized/writer.cpp
+    quantized/written_dialect.cpp
     safetensors.cpp
     safetensors_header.cpp
+    stored_tensor.cpp
     untrusted_text.cpp
     weight_files.cpp
   PUBLIC assay_base)

@@ -1,10 +1,12 @@
 #include "formats/checkpoint.hpp"
 
+#include <algorithm>
 #include <map>
 #include <utility>
 
 #include "base/error.hpp"
 #include "formats/folder.hpp"
+#include "formats/quantized/quantization.hpp"
 #include "formats/safetensors.hpp"
 #include "formats/untrusted_text.hpp"
 #include "formats/weight_files.hpp"
@@ -15,68 +17,83 @@ namespace fs = std::filesystem;
 
 namespace {
 
+StoredTensors read_single_file(const fs::path& path) {
+  const SafetensorsFile file(path);
+  StoredTensors tensors;
+  for (const auto& [tensor, entry] : file.entries()) tensors.emplace(tensor, file.stored(tensor));
+  return tensors;
+}
+
+StoredTensors read_shards(const fs::path& index) {
+  const fs::path folder = index.parent_path();
+  std::map<std::string, SafetensorsFile> files;
+  StoredTensors tensors;
+  for (const auto& [tensor, shard] : read_shard_index(index)) {
+    if (!files.contains(shard) && !has_entry(folder / shard)) {
+      throw Error({.file = index.string(),
+                   .found = fmt::format("that the shard {} is missing", excerpt(shard)),
+                   .remedy = "Download it into the same folder."});
+    }
+    const SafetensorsFile& file = files.try_emplace(shard, folder / shard).first->second;
+    if (!file.entries().contains(tensor)) {
+      throw Error({.file = file.path().string(),
+                   .field = excerpt(tensor),
+                   .found = fmt::format("no such tensor, although {} places it here", kShardIndexFile),
+                   .remedy = "Download the index and the shards again, from one revision."});
+    }
+    tensors.emplace(tensor, file.stored(tensor));
+  }
+  return tensors;
+}
+
 struct SafetensorsFolder final : TensorStore {
   fs::path listing;  // The file that names every tensor.
-  std::map<std::string, SafetensorsFile> files;
-  std::map<std::string, const SafetensorsFile*, std::less<>> file_of_tensor;
-
-  void add_single_file(const fs::path& folder) {
-    listing = folder / kWeightsFile;
-    const SafetensorsFile& file = files.try_emplace(kWeightsFile, listing).first->second;
-    for (const auto& [tensor, entry] : file.entries()) file_of_tensor.emplace(tensor, &file);
-  }
-
-  void add_shards(const fs::path& folder) {
-    listing = folder / kShardIndexFile;
-    for (const auto& [tensor, shard] : read_shard_index(listing)) {
-      if (!files.contains(shard) && !has_entry(folder / shard)) {
-        throw Error({.file = listing.string(),
-                     .found = fmt::format("that the shard {} is missing", excerpt(shard)),
-                     .remedy = "Download it into the same folder."});
-      }
-      const SafetensorsFile& file = files.try_emplace(shard, folder / shard).first->second;
-      if (!file.entries().contains(tensor)) {
-        throw Error({.file = file.path().string(),
-                     .field = excerpt(tensor),
-                     .found = fmt::format("no such tensor, although {} places it here", kShardIndexFile),
-                     .remedy = "Download the index and the shards again, from one revision."});
-      }
-      file_of_tensor.emplace(tensor, &file);
-    }
-  }
+  StoredTensors plain;
+  PresentedTensors presented;  // No name is in both.
 
   std::vector<std::string> names() const override {
-    std::vector<std::string> sorted;
-    sorted.reserve(file_of_tensor.size());
-    for (const auto& [name, file] : file_of_tensor) sorted.push_back(name);
-    return sorted;
+    std::vector<std::string> all;
+    all.reserve(plain.size() + presented.size());
+    for (const auto& [name, tensor] : plain) all.push_back(name);
+    for (const auto& [name, tensor] : presented) {
+      if (tensor.is_listed) all.push_back(name);
+    }
+    std::ranges::sort(all);
+    return all;
   }
 
-  bool contains(std::string_view name) const override { return file_of_tensor.contains(name); }
+  bool contains(std::string_view name) const override {
+    return plain.contains(name) || presented.contains(name);
+  }
 
   Tensor tensor(std::string_view name) const override {
-    const auto named = file_of_tensor.find(name);
-    if (named == file_of_tensor.end()) refuse_missing_tensor(listing, name);
-    return named->second->tensor(name);
+    if (const auto named = plain.find(name); named != plain.end()) return float_tensor(named->second);
+    if (const auto named = presented.find(name); named != presented.end()) return named->second.tensor;
+    refuse_missing_tensor(listing, name);
   }
 
   fs::path file_of(std::string_view name) const override {
-    const auto named = file_of_tensor.find(name);
-    return named == file_of_tensor.end() ? listing : named->second->path();
+    if (const auto named = plain.find(name); named != plain.end()) return named->second.file;
+    if (const auto named = presented.find(name); named != presented.end()) return named->second.file;
+    return listing;
   }
 };
 
 }  // namespace
 
 Checkpoint Checkpoint::open(const fs::path& folder) {
+  const Quantization quantization = Quantization::of_folder(folder);
   auto contents = std::make_shared<SafetensorsFolder>();
   if (has_entry(folder / kWeightsFile)) {
-    contents->add_single_file(folder);
+    contents->listing = folder / kWeightsFile;
+    contents->plain = read_single_file(contents->listing);
   } else if (has_entry(folder / kShardIndexFile)) {
-    contents->add_shards(folder);
+    contents->listing = folder / kShardIndexFile;
+    contents->plain = read_shards(contents->listing);
   } else {
     refuse_missing_weights(folder.string(), files_in(folder));
   }
+  contents->presented = quantization.assemble(contents->plain);
   return Checkpoint(std::move(contents));
 }
 

@@ -24,7 +24,8 @@ class TensorStore {
 // The named tensors of a model. Opening checks every header and reads no weights.
 class Checkpoint {
  public:
-  // A folder with model.safetensors, or with the shards that its index lists.
+  // A folder with model.safetensors, or with the shards that its index lists. Each quantized module X comes
+  // as one tensor, X.weight, as quantized/quantization.hpp describes.
   static Checkpoint open(const std::filesystem::path& folder);
   explicit Checkpoint(std::shared_ptr<const TensorStore> store) : store_(std::move(store)) {}
 

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cstring>
-#include <optional>
 #include <utility>
 
 #include "base/error.hpp"
@@ -13,29 +12,6 @@ namespace {
 
 constexpr int64_t kLengthBytes = 8;
 constexpr uint64_t kMaxHeaderBytes = 100'000'000;
-
-class FileTensor final : public TensorSource {
- public:
-  FileTensor(DType type, std::vector<int64_t> dims, std::shared_ptr<const InputFile> file, int64_t offset)
-      : TensorSource(type, std::move(dims)), file_(std::move(file)), offset_(offset) {}
-
-  void read(const Block& block, std::byte* out) const override {
-    const int64_t stride = columns() * size_of(dtype());
-    const int64_t row_bytes = block.columns * size_of(dtype());
-    const int64_t first = offset_ + block.row * stride + block.column * size_of(dtype());
-    if (row_bytes == stride) {
-      file_->read(first, std::span(out, block.rows * row_bytes));
-      return;
-    }
-    for (int64_t row = 0; row < block.rows; ++row) {
-      file_->read(first + row * stride, std::span(out + row * row_bytes, row_bytes));
-    }
-  }
-
- private:
-  std::shared_ptr<const InputFile> file_;
-  int64_t offset_;
-};
 
 std::string read_bytes(const InputFile& file, int64_t offset, int64_t count) {
   std::string bytes(count, '\0');
@@ -78,13 +54,6 @@ int64_t read_header_length(const InputFile& file) {
                           : fmt::format("a truncated file of {} bytes", file.size()));
 }
 
-std::optional<DType> readable_type(std::string_view name) {
-  if (name == "F32") return DType::f32;
-  if (name == "F16") return DType::f16;
-  if (name == "BF16") return DType::bf16;
-  return {};
-}
-
 }  // namespace
 
 SafetensorsFile::SafetensorsFile(const std::filesystem::path& path)
@@ -93,19 +62,20 @@ SafetensorsFile::SafetensorsFile(const std::filesystem::path& path)
   entries_ = parse_safetensors_header(header, file_->size() - data_offset_, path.string());
 }
 
-Tensor SafetensorsFile::tensor(std::string_view name) const {
+StoredTensor SafetensorsFile::stored(std::string_view name) const {
   const auto named = entries_.find(name);
   if (named == entries_.end()) refuse_missing_tensor(path(), name);
   const SafetensorsEntry& entry = named->second;
-  const std::optional<DType> type = readable_type(entry.dtype);
-  if (!type) {
-    throw Error({.file = path().string(),
-                 .field = excerpt(name),
-                 .found = fmt::format("the dtype {}, which is not supported", entry.dtype),
-                 .remedy = "Use a checkpoint with F32, F16 or BF16 weights."});
-  }
-  return std::make_shared<FileTensor>(*type, entry.shape, file_, data_offset_ + entry.begin);
+  return {.name = named->first,
+          .file = path().string(),
+          .dtype = entry.dtype,
+          .shape = entry.shape,
+          .bytes = entry.end - entry.begin,
+          .read = [file = file_, start = data_offset_ + entry.begin](
+                      int64_t offset, std::span<std::byte> out) { file->read(start + offset, out); }};
 }
+
+Tensor SafetensorsFile::tensor(std::string_view name) const { return float_tensor(stored(name)); }
 
 void refuse_missing_tensor(const std::filesystem::path& file, std::string_view name) {
   throw Error({.file = file.string(),

@@ -7,6 +7,7 @@
 #include "base/input_file.hpp"
 #include "base/tensor_source.hpp"
 #include "formats/safetensors_header.hpp"
+#include "formats/stored_tensor.hpp"
 
 namespace assay {
 
@@ -18,7 +19,9 @@ class SafetensorsFile {
   const std::filesystem::path& path() const { return file_->path(); }
   const SafetensorsEntries& entries() const { return entries_; }
 
-  // An absent tensor, or one whose type is not F32, F16 or BF16, is an error. The result keeps the file open.
+  // An absent tensor is an error. The result keeps the file open.
+  StoredTensor stored(std::string_view name) const;
+  // As `stored`, for a tensor whose type must be F32, F16 or BF16.
   Tensor tensor(std::string_view name) const;
 
  private:

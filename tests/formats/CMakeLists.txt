@@ -4,6 +4,11 @@ assay_fuzzer(safetensors SOURCES safetensors_fuzz.cpp LIBRARIES assay_formats)
 
 assay_test(quantize SOURCES quantize_test.cpp LIBRARIES assay_quantize)
 
+assay_test(quantized
+  SOURCES quantized/dialects_test.cpp quantized/raw_checkpoint.cpp quantized/refusals_test.cpp quantized/writer_test.cpp
+  LIBRARIES assay_formats)
+assay_fuzzer(quantized SOURCES quantized/quantized_fuzz.cpp LIBRARIES assay_formats)
+
 assay_test(hub
   SOURCES hub/download_test.cpp hub/mock_hub.cpp hub/source_test.cpp
   LIBRARIES assay_hub OpenSSL::Crypto)

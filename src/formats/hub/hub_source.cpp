@@ -25,7 +25,10 @@ constexpr std::array kParts = {ModelPart::config, ModelPart::tokenizer, ModelPar
 // The files of the config or the tokenizer, any of which a model may lack. The main one is fetched last, so
 // that an interrupted part never passes for a whole one.
 Names usual_files(ModelPart part) {
-  if (part == ModelPart::config) return {"generation_config.json", "config.json"};
+  if (part == ModelPart::config) {
+    return {"hf_quant_config.json", "quantize_config.json", "quant_config.json", "generation_config.json",
+            "config.json"};
+  }
   return {"chat_template.jinja", "special_tokens_map.json", "tokenizer_config.json", "tokenizer.json"};
 }
 

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <functional>
+#include <set>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace assay::quantized {
+
+// A module's name without the "model." and "language_model." that tools put before it, in either order.
+std::string_view bare_name(std::string_view module);
+
+// The modules that a setting picks out. Reading a checkpoint never depends on one: its tensors show which
+// modules are quantized.
+class NameList {
+ public:
+  enum class Syntax {
+    fragments,  // Any part of a name.
+    globs,      // Whole names, where * is any text.
+    patterns,   // Whole names, or "re:" and a regular expression for the start of one.
+  };
+
+  NameList(const std::vector<std::string>& entries, Syntax syntax);
+
+  // An expression may have classes, groups, |, *, +, ?, ^, $, \d and \w. Others, and those that take too
+  // long, match nothing.
+  bool contains(std::string_view module) const;
+
+ private:
+  std::set<std::string, std::less<>> names_;
+  std::vector<std::string> expressions_;
+};
+
+}  // namespace assay::quantized

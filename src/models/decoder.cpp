@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/error.hpp"
+#include "formats/quantized/quantization.hpp"
 #include "formats/untrusted_text.hpp"
 #include "models/family.hpp"
 
@@ -63,12 +64,7 @@ void require_plain_causal_lm(const ConfigFile& config, const Family& family) {
   for (const char* key : {"is_encoder_decoder", "add_cross_attention"}) {
     if (config.boolean(key, false)) config.refuse(key, "true, which needs an encoder", kUseCausalLm);
   }
-  for (const char* key : {"quantization_config", "quantization"}) {
-    if (!config.has(key)) continue;
-    const std::string method = excerpt(config.section(key).string("quant_method", "an unnamed method"));
-    config.refuse(key, fmt::format("weights quantized by {}, which are not supported", method),
-                  "Use the model's F32, F16 or BF16 checkpoint.");
-  }
+  Quantization::require_supported(config);
 }
 
 void require_valid(const DecoderOptions& options, const models::Sizes& sizes) {

@@ -4,8 +4,10 @@
 #include <cmath>
 #include <set>
 
+#include "base/coded_tensor.hpp"
 #include "base/error.hpp"
 #include "base/random.hpp"
+#include "formats/quantized/quantization.hpp"
 #include "formats/untrusted_text.hpp"
 
 namespace assay::models {
@@ -41,6 +43,19 @@ struct Weights::Store {
   const ModelFiles* model;
   std::set<std::string> accounted_for;
   std::vector<std::string> skipped_prefixes;
+  std::optional<Quantization> quantization;  // Read when it is first needed.
+
+  // In the form that a checkpoint with this config would store.
+  Tensor make_random(std::string_view name, const std::vector<int64_t>& shape, RandomFill fill) {
+    const DType dtype = declared_dtype(model->config);
+    if (shape.size() >= 2) {
+      if (!quantization) quantization.emplace(model->config);
+      const std::string_view module = name.ends_with(".weight") ? name.substr(0, name.rfind('.')) : name;
+      if (std::optional<Encoding> encoding = quantization->declared_encoding(module, shape.back(), dtype))
+        return random_coded_tensor(*std::move(encoding), shape, seed_of(name), fill.radius);
+    }
+    return random_tensor(dtype, shape, {seed_of(name), fill.center, fill.radius});
+  }
 
   bool accounts_for(const std::string& tensor) const {
     const auto covers = [&](const std::string& prefix) { return tensor.starts_with(prefix); };
@@ -83,9 +98,7 @@ bool Weights::holds_tensors() const {
 Tensor Weights::tensor(const std::vector<int64_t>& shape, RandomFill fill) const {
   const ConfigFile& config = files().config;
   const std::optional<Checkpoint>& checkpoint = files().checkpoint;
-  if (!checkpoint) {
-    return random_tensor(declared_dtype(config), shape, {seed_of(name_), fill.center, fill.radius});
-  }
+  if (!checkpoint) return store_->make_random(name_, shape, fill);
   Tensor stored = is_stored() ? checkpoint->tensor(name_) : nullptr;
   if (!stored || stored->shape() != shape) {
     const std::string found = stored ? "the shape " + to_string(Shape(stored->shape())) : "no such tensor";

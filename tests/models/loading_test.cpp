@@ -46,10 +46,10 @@ TEST(Config, RefusesModelsThatDoNotPredictTheNextToken) {
 }
 
 TEST(Config, RefusesByNameWhatWouldChangeTheMath) {
-  EXPECT_TRUE(refuses(describing("llama", R"({"quantization_config": {"quant_method": "gptq"}})"),
-                      {"quantization_config", "gptq"}));
+  EXPECT_TRUE(refuses(describing("llama", R"({"quantization_config": {"quant_method": "hqq"}})"),
+                      {"quantization_config", "hqq"}));
   EXPECT_TRUE(
-      refuses(building(files_of("llama", R"({"quantization": {"bits": 4}})")), {"quantization", "BF16"}));
+      refuses(building(files_of("llama", R"({"quantization": {"bits": 7}})")), {"quantization", "7-bit"}));
   EXPECT_TRUE(refuses(describing("llama", R"({"hidden_act": "relu2"})"), {"hidden_act", "relu2", "silu"}));
   EXPECT_TRUE(
       refuses(describing("llama", R"({"per_layer_config": {"0": {"head_dim": 8}}})"), {"per_layer_config"}));

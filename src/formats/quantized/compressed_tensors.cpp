@@ -106,6 +106,8 @@ class CompressedTensors final : public Dialect {
                    .offsets = module.take("weight_zero_point"),
                    .tensor_scale = module.take("weight_global_scale")};
     parts.columns = read_columns(module.take("weight_shape"), parts.codes);
+    if (parts.codes.dtype == "I32" && !parts.offsets.exists() && is_asymmetric(module.name()))
+      refuse_part(parts.offsets, type_fault(parts.offsets, "I32"));
     present_in_group_order(module, packed_rows(schemes_, parts), module.take("weight_g_idx"));
   }
 
@@ -129,6 +131,18 @@ class CompressedTensors final : public Dialect {
     NameList targets;
     Encoding encoding;
   };
+
+  // Whether the groups that name the module all have zero points. Had it lost them, its other tensors could
+  // pass for those of a symmetric group.
+  bool is_asymmetric(std::string_view module) const {
+    bool is_named = false;
+    for (const auto& [targets, encoding] : groups_) {
+      if (!targets.contains(module)) continue;
+      if (encoding.offset == OffsetKind::none) return false;
+      is_named = true;
+    }
+    return is_named;
+  }
 
   void add_group(const ConfigFile& group) {
     require_known_format(group);

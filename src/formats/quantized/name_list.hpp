@@ -11,8 +11,7 @@ namespace assay::quantized {
 // A module's name without the "model." and "language_model." that tools put before it, in either order.
 std::string_view bare_name(std::string_view module);
 
-// The modules that a setting picks out. Reading a checkpoint never depends on one: its tensors show which
-// modules are quantized.
+// The modules that a setting picks out.
 class NameList {
  public:
   enum class Syntax {

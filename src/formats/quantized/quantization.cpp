@@ -93,6 +93,8 @@ Quantization Quantization::of_folder(const fs::path& folder) {
   return Quantization(has_entry(path) ? ConfigFile::read(path) : ConfigFile::parse("{}", path.string()));
 }
 
+void Quantization::require_supported(const ConfigFile& config) { find_dialect(config); }
+
 std::optional<Encoding> Quantization::declared_encoding(std::string_view module, int64_t columns,
                                                         DType dtype) const {
   if (!dialect_) return {};

@@ -28,6 +28,7 @@ class Quantization {
   explicit Quantization(const ConfigFile& config);
   // The folder need not have a config.json.
   static Quantization of_folder(const std::filesystem::path& folder);
+  static void require_supported(const ConfigFile& config);
 
   // How the format's own tools would store a module such as "model.layers.0.mlp.up_proj", whose weight has
   // rows of `columns` and the type `dtype` before it is quantized. Empty if they would leave it so.

@@ -9,7 +9,12 @@ assay_test(quantized
   LIBRARIES assay_formats)
 assay_fuzzer(quantized SOURCES quantized/quantized_fuzz.cpp LIBRARIES assay_formats)
 
+assay_test(gguf
+  SOURCES gguf/families_test.cpp gguf/header_test.cpp gguf/tensor_test.cpp gguf/text_test.cpp ../models/sequence.cpp
+  LIBRARIES assay_cpu assay_gguf_text assay_models assay_reference)
+assay_fuzzer(gguf SOURCES gguf/gguf_fuzz.cpp LIBRARIES assay_gguf_text)
+
 assay_test(hub
-  SOURCES hub/download_test.cpp hub/mock_hub.cpp hub/source_test.cpp
+  SOURCES hub/download_test.cpp hub/gguf_test.cpp hub/mock_hub.cpp hub/source_test.cpp
   LIBRARIES assay_hub OpenSSL::Crypto)
 assay_fuzzer(hub SOURCES hub/hub_fuzz.cpp LIBRARIES assay_hub)

@@ -20,6 +20,7 @@ void read_as_model_id(const std::string& text) {
   if (const auto id = parse_model_id(text)) {
     require_inside_folder(id->repository);
     require_inside_folder(id->revision);
+    require_inside_folder(id->file);
   }
 }
 

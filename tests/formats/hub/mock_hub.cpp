@@ -138,9 +138,10 @@ Reply MockHub::answer(const Call& call) const {
     reply = {.headers = {{"ETag", "W/\"" + tag_of(file->first, file->second) + "\""}}, .body = file->second};
     if (const std::string range = after(std::string(call.headers["range"]), "bytes="); !range.empty()) {
       reply.status = 206;
-      reply.headers["Content-Range"] =
-          fmt::format("bytes {}{}/{}", range, reply.body.size() - 1, reply.body.size());
-      reply.body.erase(0, std::stoul(range));
+      const size_t first = std::stoul(range);
+      const size_t last = range.ends_with('-') ? reply.body.size() - 1 : std::stoul(after(range, "-"));
+      reply.headers["Content-Range"] = fmt::format("bytes {}-{}/{}", first, last, reply.body.size());
+      reply.body = reply.body.substr(first, last + 1 - first);
     }
   }
   reply.headers["X-Repo-Commit"] = commit->first;

@@ -42,7 +42,7 @@ class Cursor {
 
   template <typename Number>
   Number number() {
-    return load<Number>(take(sizeof(Number)).data());
+    return load<Number>(&take(sizeof(Number)).front());
   }
 
   // A count of things that each take at least `item_bytes` of what follows.

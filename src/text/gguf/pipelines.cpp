@@ -52,7 +52,7 @@ constexpr auto kWordRules = std::to_array<WordRule>({
     {"dbrx", kLlama3Regex},  // Phi-4's too.
     {"qwen2", kQwenRegex, Extra::nfc},
     {"deepseek-r1-qwen", kQwenRegex, Extra::nfc},
-    {"qwen35", kQwen35Regex, Extra::nfc},
+    {"qwen35", kQwen35Regex},
     {"tekken", kTekkenRegex, Extra::whole_words},
     {"gpt-4o", kGpt4oRegex},
 });

@@ -31,8 +31,10 @@ struct WriteOptions {
 // Writes a safetensors checkpoint, in the dialect that the encodings call for:
 //
 //   MLX                 affine in groups of 32, 64 or 128, mxfp4, mxfp8, and nvfp4(TensorScale::none)
-//   compressed-tensors  nvfp4(TensorScale::divides) with one tensor scale, and fp8; matrices only
+//   compressed-tensors  nvfp4(TensorScale::divides), and fp8
+//   ModelOpt            nvfp4(TensorScale::multiplies), and beside it fp8 with an f32 scale for each row
 //
+// The last two hold only matrices, each with one tensor scale.
 // Names are kept, so experts must already be named and stacked, or split, as the dialect's tools expect.
 // Each row is read once, on some thread of the pool, which holds about a million weights at a time.
 //

@@ -32,6 +32,7 @@ DType dtype_of(ScaleType type) {
 std::optional<WrittenDialect> dialect_of(const Encoding& encoding) {
   const DType scales = dtype_of(encoding.scale);
   const int group = encoding.group;
+  if (encoding == encodings::nvfp4(TensorScale::multiplies)) return WrittenDialect::modelopt;
   if (encoding == encodings::nvfp4(TensorScale::divides) || encoding == encodings::fp8(group, scales))
     return WrittenDialect::compressed_tensors;
   const bool is_affine = encoding == encodings::affine(encoding.bits, group, scales);
@@ -50,13 +51,13 @@ WrittenDialect dialect_of(const NamedTensor& named) {
   if (named.name.ends_with(".input_order")) refuse("no dialect that assay writes has reordered columns");
   if (tensor.encoding() == nullptr) return WrittenDialect::floats;
   const std::optional<WrittenDialect> dialect = dialect_of(*tensor.encoding());
-  if (!dialect) refuse("neither MLX nor compressed-tensors has this encoding");
+  if (!dialect) refuse("no dialect that assay writes has this encoding");
   if (!named.name.ends_with(kWeightSuffix)) refuse("the name of a quantized tensor ends in .weight");
   if (tensor.rows() * tensor.columns() == 0) refuse("it is empty");
   if (tensor.columns() % tensor.encoding()->group_length(tensor.columns()) != 0)
     refuse(fmt::format("its groups do not divide a row of {}", tensor.columns()));
-  if (dialect == WrittenDialect::compressed_tensors && tensor.shape().size() != 2)
-    refuse("compressed-tensors stores each matrix of a stack as a module of its own");
+  if (dialect != WrittenDialect::mlx && tensor.shape().size() != 2)
+    refuse("its dialect stores each matrix of a stack as a module of its own");
   return *dialect;
 }
 
@@ -151,6 +152,31 @@ Json compressed_settings(const std::vector<ModuleGroup>& groups) {
           {"ignore", Json::array()}};
 }
 
+Json modelopt_entry(const Encoding& encoding) {
+  if (encoding.kind == CodeKind::e4m3) return {{"quant_algo", "FP8_PER_CHANNEL_PER_TOKEN"}};
+  return {{"quant_algo", "W4A16_NVFP4"}, {"group_size", encoding.group}};
+}
+
+Json modelopt_settings(const std::vector<ModuleGroup>& groups, const std::vector<NamedTensor>& tensors) {
+  Json settings =
+      groups.size() == 1 ? modelopt_entry(groups.front().encoding) : Json{{"quant_algo", "MIXED_PRECISION"}};
+  settings["quant_method"] = "modelopt";
+  Json ignored = Json::array();
+  bool has_head = false;
+  for (const NamedTensor& named : tensors) {
+    if (!named.name.ends_with(kWeightSuffix) || named.tensor->shape().size() != 2) continue;
+    has_head |= named.name.ends_with("lm_head.weight");
+    if (named.tensor->encoding() == nullptr) {
+      ignored.push_back(module_of(named));
+    } else if (groups.size() > 1) {
+      settings["quantized_layers"][module_of(named)] = modelopt_entry(*named.tensor->encoding());
+    }
+  }
+  if (!has_head) ignored.push_back("lm_head");
+  settings["ignore"] = std::move(ignored);
+  return settings;
+}
+
 }  // namespace
 
 int64_t WrittenPart::bytes() const {
@@ -162,8 +188,14 @@ int64_t WrittenPart::bytes() const {
 WrittenDialect choose_dialect(const std::vector<NamedTensor>& tensors) {
   WrittenDialect chosen = WrittenDialect::floats;
   const NamedTensor* first = nullptr;
+  const bool needs_modelopt = std::ranges::any_of(
+      tensors, [](const NamedTensor& named) { return dialect_of(named) == WrittenDialect::modelopt; });
   for (const NamedTensor& named : tensors) {
     const WrittenDialect dialect = dialect_of(named);
+    // Both dialects have this one.
+    if (needs_modelopt && dialect == WrittenDialect::compressed_tensors &&
+        *named.tensor->encoding() == encodings::fp8(Encoding::kWholeRow, DType::f32))
+      continue;
     if (dialect == WrittenDialect::floats || dialect == chosen) continue;
     if (first != nullptr) {
       fail("cannot write {} as {} beside {} as {}: no dialect has both encodings", excerpt(named.name),
@@ -199,6 +231,11 @@ std::vector<WrittenPart> parts_of(const NamedTensor& named, WrittenDialect diale
   } else if (encoding.kind == CodeKind::e4m3) {
     add(Field::codes, "weight", {"F8_E4M3"}, columns);
     add(Field::scales, "weight_scale", floats, groups);
+    if (dialect == WrittenDialect::modelopt) parts.back().shape.pop_back();
+  } else if (dialect == WrittenDialect::modelopt) {
+    add(Field::codes, "weight", {"U8"}, columns / 2);
+    add(Field::scales, "weight_scale", {"F8_E4M3"}, groups);
+    parts.push_back({Field::tensor_scale, module_of(named) + ".weight_scale_2", "F32", 4, {}});
   } else {
     add(Field::codes, "weight_packed", {"U8"}, columns / 2);
     add(Field::scales, "weight_scale", {"F8_E4M3"}, groups);
@@ -226,7 +263,9 @@ void write_settings(const std::vector<NamedTensor>& tensors, WrittenDialect dial
   }
   if (dialect == WrittenDialect::floats) return;
   const std::vector<ModuleGroup> groups = group_by_encoding(tensors);
-  const Json settings = dialect == WrittenDialect::mlx ? mlx_settings(groups) : compressed_settings(groups);
+  const Json settings = dialect == WrittenDialect::mlx        ? mlx_settings(groups)
+                        : dialect == WrittenDialect::modelopt ? modelopt_settings(groups, tensors)
+                                                              : compressed_settings(groups);
   if (dialect == WrittenDialect::mlx) config["quantization"] = settings;
   config["quantization_config"] = settings;
 }

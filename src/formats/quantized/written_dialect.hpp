@@ -13,7 +13,7 @@
 // What the writer needs to know of the dialects that it writes.
 namespace assay::quantized {
 
-enum class WrittenDialect { floats, mlx, compressed_tensors };
+enum class WrittenDialect { floats, mlx, compressed_tensors, modelopt };
 
 // A stored tensor that holds one field of a tensor.
 struct WrittenPart {

@@ -26,8 +26,8 @@ Tensor coded(const Encoding& encoding, std::vector<int64_t> shape = {5, 128}) {
 // Random NVFP4 gives each row a tensor scale of its own, which no file can hold.
 class UniformNvfp4 final : public CodedTensor {
  public:
-  explicit UniformNvfp4(const std::vector<int64_t>& dims)
-      : CodedTensor(encodings::nvfp4(TensorScale::divides), dims, {}), random_(coded(*encoding(), dims)) {}
+  UniformNvfp4(const std::vector<int64_t>& dims, TensorScale scale)
+      : CodedTensor(encodings::nvfp4(scale), dims, {}), random_(coded(*encoding(), dims)) {}
 
  private:
   void unpack(int64_t first_row, CodedRows& out) const override {
@@ -38,7 +38,9 @@ class UniformNvfp4 final : public CodedTensor {
   Tensor random_;
 };
 
-Tensor uniform_nvfp4(const std::vector<int64_t>& shape) { return std::make_shared<UniformNvfp4>(shape); }
+Tensor uniform_nvfp4(const std::vector<int64_t>& shape, TensorScale scale = TensorScale::divides) {
+  return std::make_shared<UniformNvfp4>(shape, scale);
+}
 
 bool have_same_contents(const TensorSource& a, const TensorSource& b) {
   if (a.shape() != b.shape() || !a.has_format_of(b)) return false;
@@ -106,6 +108,18 @@ TEST_F(CheckpointWriter, Nvfp4AndFp8ComeBackAsTheyWere) {
                      {"c.weight", coded(encodings::fp8(64, DType::bf16))},
                      {"d.weight", random_tensor(DType::f16, {3, 7}, {})}});
   EXPECT_EQ(written_config().section("quantization_config").string("format"), "mixed-precision");
+}
+
+TEST_F(CheckpointWriter, ATensorScaleThatMultipliesCallsForModelOpt) {
+  Tensors tensors = {{"a.weight", uniform_nvfp4({5, 48}, TensorScale::multiplies)},
+                     {"b.weight", random_tensor(DType::f16, {3, 7}, {})}};
+  expect_round_trip(tensors);
+  EXPECT_THAT(written_config().section("quantization_config").strings("ignore"),
+              UnorderedElementsAre("b", "lm_head"));
+  options_.destination += "2";
+  tensors.insert(tensors.begin(), {"c.weight", coded(encodings::fp8(Encoding::kWholeRow, DType::f32))});
+  expect_round_trip(tensors);
+  EXPECT_EQ(written_config().section("quantization_config").string("quant_algo"), "MIXED_PRECISION");
 }
 
 TEST_F(CheckpointWriter, LargeTensorsGoInPiecesAndShardsWithProgress) {

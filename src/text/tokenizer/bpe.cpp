@@ -43,11 +43,8 @@ BpeOptions read_options(JsonNode node) {
 }
 
 // "a b" or ["a", "b"].
-std::array<std::string_view, 2> read_merge(JsonNode node) {
-  if (!node.is_string()) {
-    const auto [left, right] = node.pair();
-    return {left.string(), right.string()};
-  }
+Bpe::Halves read_merge(JsonNode node) {
+  if (!node.is_string()) return node.string_pair();
   const std::string_view line = node.string();
   const size_t space = line.find(' ');
   if (space == line.npos || space != line.rfind(' ')) {
@@ -72,22 +69,53 @@ Bpe::Bpe(Vocabulary pieces, BpeOptions options, size_t merge_capacity)
   }
 }
 
-bool Bpe::add_merge(std::string_view left, std::string_view right) {
-  const size_t prefix_bytes = options_.continuing_subword_prefix.size();
-  if (right.size() < prefix_bytes) return false;
-  merged_piece_.assign(left).append(right, prefix_bytes);
-  const auto left_id = vocabulary().id_of(left);
-  const auto right_id = vocabulary().id_of(right);
-  const auto merged_id = vocabulary().id_of(merged_piece_);
-  if (!left_id || !right_id || !merged_id) return false;
-  merges_.add(*left_id, *right_id, *merged_id);
+size_t Bpe::add_merges(std::span<const Halves> merges) {
+  for (size_t done = 0; done < merges.size(); done += kBatchKeys) {
+    const std::span<const Halves> batch = merges.subspan(done, std::min(kBatchKeys, merges.size() - done));
+    if (const size_t added = add_batch(batch); added < batch.size()) return done + added;
+  }
+  return merges.size();
+}
 
+size_t Bpe::add_batch(std::span<const Halves> merges) {
+  const size_t prefix_bytes = options_.continuing_subword_prefix.size();
+  size_t bytes = 0;
+  for (const auto& [left, right] : merges) bytes += left.size() + right.size();
+  std::string joined(bytes, '\0');
+
+  // The left halves, the right halves and the wholes.
+  std::array<std::array<std::string_view, kBatchKeys>, 3> pieces;
+  size_t count = 0;
+  for (char* end = joined.data(); count < merges.size() && merges[count][1].size() >= prefix_bytes; ++count) {
+    const auto [left, right] = merges[count];
+    const char* begin = end;
+    end = std::ranges::copy(right.substr(prefix_bytes), std::ranges::copy(left, end).out).out;
+    pieces[0][count] = left;
+    pieces[1][count] = right;
+    pieces[2][count] = {begin, static_cast<size_t>(end - begin)};
+  }
+  std::array<std::array<TokenId, kBatchKeys>, 3> ids;
+  for (size_t part = 0; part < ids.size(); ++part) {
+    vocabulary().find_ids(std::span(pieces[part]).first(count), ids[part]);
+  }
+
+  for (size_t i = 0; i < count; ++i) merges_.prefetch(ids[0][i], ids[1][i]);
+  for (size_t i = 0; i < count; ++i) note_joined_bytes(merges[i]);
+  for (size_t i = 0; i < count; ++i) {
+    if (ids[0][i] < 0 || ids[1][i] < 0 || ids[2][i] < 0) return i;
+    merges_.add(ids[0][i], ids[1][i], ids[2][i]);
+  }
+  return count;
+}
+
+void Bpe::note_joined_bytes(const Halves& merge) {
   const auto spells_its_text = [&](std::string_view piece) {
-    return !piece.empty() && piece != options_.unk_token && !fallback_byte(piece);
+    return !piece.empty() && !same_bytes(piece, *options_.unk_token) &&
+           !(piece[0] == '<' && fallback_byte(piece));
   };
+  const auto [left, right] = merge;
   can_cut_ = can_cut_ && spells_its_text(left) && spells_its_text(right);
   if (can_cut_) joined_bytes_.set(byte_pair(left.back(), right.front()));
-  return true;
 }
 
 void Bpe::encode(std::string_view word, std::vector<TokenId>& ids) const {
@@ -162,14 +190,24 @@ std::unique_ptr<const Model> read_bpe(JsonNode node) {
     merges.refuse(fmt::format("{} merges, over the limit of {}", merge_count, kMaxMerges));
   BpeOptions options = read_options(node);
   auto bpe = std::make_unique<Bpe>(read_vocabulary(node["vocab"]), std::move(options), merge_count);
+  std::vector<Bpe::Halves> batch;
+  std::vector<JsonNode> nodes;
+  const auto add_batch = [&] {
+    if (const size_t added = bpe->add_merges(batch); added < batch.size()) {
+      nodes[added].refuse(
+          fmt::format("a merge of {} and {}, but the vocabulary lacks one of them or the result",
+                      in_quotes(batch[added][0]), in_quotes(batch[added][1])));
+    }
+    batch.clear();
+    nodes.clear();
+  };
   merges.for_each_element([&](JsonNode merge) {
     if (merge.is_string() && merge.string().starts_with("#version")) return;
-    const auto [left, right] = read_merge(merge);
-    if (!bpe->add_merge(left, right)) {
-      merge.refuse(fmt::format("a merge of {} and {}, but the vocabulary lacks one of them or the result",
-                               in_quotes(left), in_quotes(right)));
-    }
+    batch.push_back(read_merge(merge));
+    nodes.push_back(merge);
+    if (batch.size() == kBatchKeys) add_batch();
   });
+  add_batch();
   return bpe;
 }
 

@@ -4,6 +4,7 @@
 #include <bitset>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -27,13 +28,17 @@ class Bpe final : public Model {
  public:
   Bpe(Vocabulary pieces, BpeOptions options, size_t merge_capacity);
 
-  // Adds the next merge by rank. It fails if either half or the whole is not in the vocabulary.
-  [[nodiscard]] bool add_merge(std::string_view left, std::string_view right);
+  using Halves = std::array<std::string_view, 2>;
+  // Adds the next merges by rank, and says how many. It stops at one whose half or whole is not in the
+  // vocabulary. A call with many is much faster than many calls.
+  [[nodiscard]] size_t add_merges(std::span<const Halves> merges);
 
   void encode(std::string_view word, std::vector<TokenId>& ids) const override;
   size_t independent_prefix(std::string_view word) const override;
 
  private:
+  size_t add_batch(std::span<const Halves> merges);
+  void note_joined_bytes(const Halves& merge);
   void append_symbols(std::string_view word, std::vector<TokenId>& ids) const;
   bool append_fallback(std::string_view symbol, std::vector<TokenId>& ids) const;
   TokenId character_id(char32_t code) const {
@@ -51,7 +56,6 @@ class Bpe final : public Model {
   // between any two bytes that no merge brings together.
   bool can_cut_;
   std::bitset<256 * 256> joined_bytes_;
-  std::string merged_piece_;  // Reused by add_merge.
 };
 
 std::unique_ptr<const Model> read_bpe(JsonNode node);

@@ -5,9 +5,9 @@
 #include <cstdint>
 #include <cstring>
 #include <string_view>
-#include <vector>
 
 #include "base/random.hpp"
+#include "text/tokenizer/table.hpp"
 
 namespace assay::tokenization {
 
@@ -35,6 +35,12 @@ inline uint64_t pack_bytes(std::string_view bytes) {
   return size == 0 ? 0 : at(0) << 16 | at(size / 2) << 8 | at(size - 1);
 }
 
+// Most words are too short to repay a call to memcmp.
+inline bool same_bytes(std::string_view a, std::string_view b) {
+  if (a.size() != b.size()) return false;
+  return a.size() <= 8 ? pack_bytes(a) == pack_bytes(b) : std::memcmp(a.data(), b.data(), a.size()) == 0;
+}
+
 inline uint64_t hash_bytes(std::string_view bytes, uint64_t seed) {
   uint64_t hash = mix(seed + bytes.size());
   for (; bytes.size() > 8; bytes.remove_prefix(8)) hash = mix(hash ^ pack_bytes(bytes.substr(0, 8)));
@@ -58,6 +64,10 @@ class PairMap {
     slots_[locate(key)] = {key, value};
   }
 
+  void prefetch(int32_t first, int32_t second) const {
+    __builtin_prefetch(&slots_[home(key_of(first, second))]);
+  }
+
  private:
   static constexpr uint64_t kEmpty = ~uint64_t{0};
   struct Slot {
@@ -67,13 +77,15 @@ class PairMap {
 
   static uint64_t key_of(uint32_t first, uint32_t second) { return uint64_t{first} << 32 | second; }
 
+  size_t home(uint64_t key) const { return mix(key ^ seed_) & mask_; }
+
   size_t locate(uint64_t key) const {
-    size_t at = mix(key ^ seed_) & mask_;
+    size_t at = home(key);
     while (slots_[at].key != key && slots_[at].key != kEmpty) at = (at + 1) & mask_;
     return at;
   }
 
-  std::vector<Slot> slots_;
+  Table<Slot> slots_;
   size_t mask_;
   uint64_t seed_ = fresh_hash_seed();
 };

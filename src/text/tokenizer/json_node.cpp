@@ -72,8 +72,9 @@ struct JsonDocument::Contents {
   dom::document document;
 };
 
-JsonDocument::JsonDocument(std::string_view text, std::string_view source)
+JsonDocument::JsonDocument(std::string_view text, std::string_view source, bool is_padded)
     : contents_(std::make_unique<Contents>()) {
+  static_assert(kPaddingBytes >= simdjson::SIMDJSON_PADDING);
   contents_->source = source;
   const auto refuse = [&](std::string found) {
     throw Error(
@@ -87,7 +88,7 @@ JsonDocument::JsonDocument(std::string_view text, std::string_view source)
   dom::parser parser;
   simdjson::error_code code = parser.allocate(text.size(), kMaxFileDepth);
   if (code == simdjson::SUCCESS) {
-    code = parser.parse_into_document(contents_->document, text.data(), text.size()).error();
+    code = parser.parse_into_document(contents_->document, text.data(), text.size(), !is_padded).error();
   }
   if (code == simdjson::DEPTH_ERROR) refuse(fmt::format("nesting past the limit of {}", kMaxFileDepth));
   if (code != simdjson::SUCCESS) refuse(fmt::format("invalid JSON ({})", simdjson::error_message(code)));
@@ -170,6 +171,11 @@ std::array<JsonNode, 2> JsonNode::pair() const {
   auto at = array.begin();
   const JsonNode first(document_, hide(*at));
   return {first, JsonNode(document_, hide(*++at))};
+}
+
+std::array<std::string_view, 2> JsonNode::string_pair() const {
+  const auto [first, second] = pair();
+  return {first.string(), second.string()};
 }
 
 void JsonNode::for_each_element(FunctionRef<void(JsonNode)> visit) const {

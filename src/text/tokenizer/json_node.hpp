@@ -18,7 +18,10 @@ class JsonNode;
 // A parsed tokenizer.json. These files reach 30 MB, so simdjson reads them.
 class JsonDocument {
  public:
-  JsonDocument(std::string_view text, std::string_view source);
+  // A text that has this many readable bytes after it need not be copied.
+  static constexpr size_t kPaddingBytes = 64;
+
+  JsonDocument(std::string_view text, std::string_view source, bool is_padded = false);
   ~JsonDocument();
 
   JsonNode root() const;
@@ -54,6 +57,7 @@ class JsonNode {
   // An array's elements.
   size_t element_count() const;
   std::array<JsonNode, 2> pair() const;
+  std::array<std::string_view, 2> string_pair() const;
   void for_each_element(FunctionRef<void(JsonNode)> visit) const;
 
   // "FILE: FIELD". It searches the document, so it is for errors.

@@ -17,6 +17,8 @@ class Merges {
 
   // Each rule ranks after those before it. A repeated pair takes the later rank.
   void add(TokenId left, TokenId right, TokenId merged) { rules_.set(left, right, {next_rank_++, merged}); }
+  // Starts to fetch what adding the pair will write.
+  void prefetch(TokenId left, TokenId right) const { rules_.prefetch(left, right); }
 
   // Merges in place, in about linear time, and gives the number of tokens left at the front.
   size_t apply(std::span<TokenId> symbols) const;

@@ -28,13 +28,23 @@ Vocabulary read_vocabulary(JsonNode node) {
   if (size > kMaxTokenId + 1)
     node.refuse(fmt::format("{} tokens, over the limit of {}", size, kMaxTokenId + 1));
   Vocabulary vocabulary(size);
-  node.for_each_member([&](std::string_view piece, JsonNode value) {
-    const TokenId id = value.token_id();
-    if (const auto other = vocabulary.piece(id)) {
-      value.refuse(fmt::format("id {}, which also belongs to {}", id, in_quotes(*other)));
+  std::vector<std::pair<std::string_view, JsonNode>> batch;
+  const auto add_batch = [&] {
+    for (const auto& [piece, value] : batch) {
+      const TokenId id = value.token_id();
+      if (const auto other = vocabulary.piece(id)) {
+        value.refuse(fmt::format("id {}, which also belongs to {}", id, in_quotes(*other)));
+      }
+      vocabulary.add(piece, id);
     }
-    vocabulary.add(piece, id);
+    batch.clear();
+  };
+  node.for_each_member([&](std::string_view piece, JsonNode value) {
+    vocabulary.prefetch(piece);
+    batch.emplace_back(piece, value);
+    if (batch.size() == kBatchKeys) add_batch();
   });
+  add_batch();
   return vocabulary;
 }
 

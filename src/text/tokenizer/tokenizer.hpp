@@ -14,6 +14,10 @@
 
 namespace assay {
 
+namespace tokenization {
+class JsonDocument;
+}
+
 struct EncodeOptions {
   // Adds the post-processor's tokens, such as BOS.
   bool add_special_tokens = true;
@@ -44,6 +48,7 @@ class Tokenizer {
   friend class StreamDecoder;
   struct Pipeline;
   explicit Tokenizer(std::shared_ptr<const Pipeline> pipeline);
+  static Tokenizer from_document(const tokenization::JsonDocument& document);
 
   std::shared_ptr<const Pipeline> pipeline_;
 };

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -19,11 +20,16 @@ class Vocabulary {
 
   // `id` has no piece yet. A repeated piece encodes to the later id.
   void add(std::string_view piece, TokenId id);
+  // Starts to fetch what adding or finding the piece will read first.
+  void prefetch(std::string_view piece) const { __builtin_prefetch(&home(hash_bytes(piece, seed_))); }
 
   std::optional<TokenId> id_of(std::string_view piece) const {
     const TokenId id = slots_[locate(piece, hash_bytes(piece, seed_))].id;
     return id < 0 ? std::nullopt : std::optional(id);
   }
+
+  // The same for up to kBatchKeys pieces, several times as fast. One that is absent gets -1.
+  void find_ids(std::span<const std::string_view> pieces, std::span<TokenId> ids) const;
 
   std::optional<std::string_view> piece(TokenId id) const {
     if (id < 0 || id >= id_limit() || extents_[id].offset == kNoPiece) return std::nullopt;
@@ -50,17 +56,19 @@ class Vocabulary {
     return {bytes_.data() + extents_[id].offset, extents_[id].size};
   }
 
+  const Slot& home(uint64_t hash) const { return slots_[hash & (slots_.size() - 1)]; }
+
   size_t locate(std::string_view piece, uint64_t hash) const {
     const size_t mask = slots_.size() - 1;
     for (size_t at = hash & mask;; at = (at + 1) & mask) {
       const Slot slot = slots_[at];
-      if (slot.id < 0 || (slot.tag == hash >> 32 && spelling(slot.id) == piece)) return at;
+      if (slot.id < 0 || (slot.tag == hash >> 32 && same_bytes(spelling(slot.id), piece))) return at;
     }
   }
 
   std::string bytes_;
   std::vector<Extent> extents_;
-  std::vector<Slot> slots_;
+  Table<Slot> slots_;
   uint64_t seed_ = fresh_hash_seed();
   TokenId size_ = 0;
 };

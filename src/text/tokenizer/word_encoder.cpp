@@ -1,7 +1,6 @@
 #include "text/tokenizer/word_encoder.hpp"
 
 #include <algorithm>
-#include <cstring>
 
 #include "text/tokenizer/byte_spelling.hpp"
 
@@ -12,11 +11,6 @@ constexpr size_t kShortWordEntries = 1 << 15;  // Powers of two.
 constexpr size_t kLongWordEntries = 1 << 12;
 constexpr size_t kMaxIdleEncoders = 16;
 constexpr size_t kMaxKeptSpellingBytes = 1 << 16;
-
-// Most words are too short to repay a call to memcmp.
-bool same_bytes(const char* a, const char* b, size_t size) {
-  return size <= 8 ? pack_bytes({a, size}) == pack_bytes({b, size}) : std::memcmp(a, b, size) == 0;
-}
 
 }  // namespace
 
@@ -36,7 +30,7 @@ template <typename Entry>
 void WordEncoder::encode_through(std::vector<Entry>& cache, std::string_view word,
                                  std::vector<TokenId>& ids) {
   Entry& entry = cache[hash_bytes(word, 0) & (cache.size() - 1)];
-  if (entry.byte_count == word.size() && same_bytes(entry.bytes.data(), word.data(), word.size())) {
+  if (same_bytes({entry.bytes.data(), entry.byte_count}, word)) {
     for (size_t i = 0; i < entry.id_count; ++i) ids.push_back(entry.ids[i]);
     return;
   }

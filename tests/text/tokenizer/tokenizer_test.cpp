@@ -2,6 +2,7 @@
 
 #include <thread>
 
+#include "base/utf8.hpp"
 #include "support/expect.hpp"
 #include "support/files.hpp"
 #include "text/tokenizer/stream_decoder.hpp"
@@ -184,6 +185,40 @@ TEST(TokenizerFile, MayHaveAByteOrderMarkAndCrlf) {
   const test::TempFolder folder;
   const auto path = folder.write("tokenizer.json", fmt::format("\xEF\xBB\xBF\r\n{}\r\n", kSmallest));
   EXPECT_THAT(Tokenizer::from_file(path).encode("aba"), ElementsAre(2, 0));
+}
+
+// Enough merges for many batches, and for a table in huge pages.
+TEST(TokenizerFile, KeepsEveryMergeOfALargeOneAndNamesAFaultFarDown) {
+  constexpr int kLetters = 182;
+  const auto letter = [](int index) {
+    std::string text;
+    append_utf8(text, 0x4E00 + index);
+    return text;
+  };
+  std::string vocabulary;
+  std::string merges;
+  std::string text;
+  Ids expected;
+  for (int id = 0; id < kLetters * kLetters; ++id) {
+    const std::string left = letter(id / kLetters);
+    const std::string right = letter(id % kLetters);
+    if (id < kLetters) vocabulary += fmt::format(R"("{}": {},)", right, kLetters * kLetters + id);
+    vocabulary += fmt::format(R"("{}{}": {},)", left, right, id);
+    merges += fmt::format(R"(["{}", "{}"],)", left, right);
+    text.append(left).append(right).append(" ");
+    expected.push_back(id);
+  }
+  vocabulary.pop_back();
+  const test::TempFolder folder;
+  const auto load = [&](std::string_view last_merges) {
+    return Tokenizer::from_file(folder.write(
+        "tokenizer.json",
+        fmt::format(
+            R"({{"pre_tokenizer": {{"type": "WhitespaceSplit"}}, "model": {{"vocab": {{{}}}, "merges": [{}{}]}}}})",
+            vocabulary, merges, last_merges)));
+  };
+  EXPECT_EQ(load(R"("一 一")").encode(text), expected);
+  EXPECT_TRUE(refuses([&] { load(R"("一 一", "一 x")"); }, {"model.merges[33125]", "\"x\""}));
 }
 
 TEST(TokenizerFile, ThatIsNotATokenizerIsRefused) {

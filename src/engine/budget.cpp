@@ -48,8 +48,9 @@ int64_t total_bytes(const Footprint& footprint, const std::vector<int64_t>& page
                      kv_bytes(footprint, pages), kWhat);
 }
 
-bool fits(const Budget& budget) {
-  return total_bytes(budget.footprint, budget.capacity.pages) <= budget.memory_bytes;
+bool fits(const Budget& budget, const std::vector<int64_t>& further_pages = {}) {
+  return total_bytes(budget.footprint, budget.capacity.pages) <=
+         budget.memory_bytes - kv_bytes(budget.footprint, further_pages);
 }
 
 Extents step_extents(const EngineOptions& options, int context) {
@@ -59,21 +60,26 @@ Extents step_extents(const EngineOptions& options, int context) {
   return {tokens, sequences, options.scores_prompts ? std::clamp(kScoredRows, sequences, tokens) : sequences};
 }
 
-// Sizes the budget for one sequence that fills `context`.
-void set_context(Budget& budget, int context, const Backend& backend, const ModelFiles& model,
-                 const EngineOptions& options) {
+// Sizes the budget for one sequence that fills `context`. Gives each group's pages that a chat should find
+// cached at its next turn, which are not counted in.
+std::vector<int64_t> set_context(Budget& budget, int context, const Backend& backend, const ModelFiles& model,
+                                 const EngineOptions& options) {
   const int page_tokens = backend.page_tokens();
   const Decoder decoder = build_decoder(model, {context, page_tokens, options.kv, options.activations});
   budget.context = context;
   budget.capacity = {.extents = step_extents(options, context)};
   budget.footprint = backend.footprint(decoder.graph, budget.capacity.extents);
   std::vector<int64_t> held_pages;
+  std::vector<int64_t> kept_pages;
   for (const KvGroup& group : decoder.ports.kv_groups) {
     const PageRule rule = {page_tokens, group.window};
     held_pages.push_back(rule.peak_pages(context, budget.capacity.extents.tokens));
     budget.capacity.pages.push_back(rule.pool_pages(context, budget.capacity.extents.tokens));
+    kept_pages.push_back(options.prefix_cache ? rule.prompt_end_pages(context, budget.capacity.extents.tokens)
+                                              : 0);
   }
   budget.context_kv_bytes = kv_bytes(budget.footprint, held_pages);
+  return kept_pages;
 }
 
 [[noreturn]] void refuse(const Budget& budget, const EngineOptions& options) {
@@ -137,20 +143,26 @@ Budget plan_budget(const Backend& backend, const ModelFiles& model, const Engine
   validate(options, budget.model);
   budget.memory_bytes = options.memory_bytes ? *options.memory_bytes : free_memory_bytes();
 
-  const auto try_context = [&](int64_t context) {
-    set_context(budget, static_cast<int>(context), backend, model, options);
-    return fits(budget);
+  std::vector<int64_t> kept_pages;
+  const auto size_for = [&](int64_t context) {
+    kept_pages = set_context(budget, static_cast<int>(context), backend, model, options);
   };
   const int64_t wanted = options.context.value_or(budget.model.default_context);
   const int page_tokens = backend.page_tokens();
-  if (!try_context(wanted) && !options.context) {
-    const int64_t pages = largest_that_fits(1, (wanted - 1) / page_tokens,
-                                            [&](int64_t count) { return try_context(count * page_tokens); });
-    try_context(std::min(wanted, pages * page_tokens));
+  size_for(wanted);
+  if (!fits(budget) && !options.context) {
+    // A context that took all the memory would make a chat compute itself anew after each long reply.
+    const int64_t pages = largest_that_fits(1, (wanted - 1) / page_tokens, [&](int64_t count) {
+      size_for(count * page_tokens);
+      return fits(budget, kept_pages);
+    });
+    size_for(std::min(wanted, pages * page_tokens));
   }
   if (!fits(budget)) refuse(budget, options);
 
-  if (options.prefix_cache) budget.cached_pages = cached_pages(budget.footprint, page_tokens);
+  if (options.prefix_cache) {
+    budget.cached_pages = std::max(cached_pages(budget.footprint, page_tokens), std::ranges::max(kept_pages));
+  }
   add_spare_pages(budget);
   return budget;
 }

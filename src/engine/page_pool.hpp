@@ -11,6 +11,9 @@ namespace assay {
 using PageId = int32_t;
 inline constexpr PageId kNoPage = -1;
 
+// A chat's next prompt may differ in this many of the last one's tokens, such as those that opened a thought.
+inline constexpr int kRewrittenTokens = 16;
+
 // Which pages a kind of layer needs. The rest of the engine knows a kind only through this rule.
 struct PageRule {
   int page_tokens = 0;
@@ -28,6 +31,10 @@ struct PageRule {
   }
   // The smallest pool in which that sequence always gets there: it may have to copy a shared page.
   int64_t pool_pages(int length, int64_t step_tokens) const { return peak_pages(length, step_tokens) + 1; }
+  // The most pages that a reply releases and the next turn needs again: those of the prompt's last steps.
+  int64_t prompt_end_pages(int length, int64_t step_tokens) const {
+    return std::min<int64_t>(first_page(length), peak_pages(length, step_tokens + kRewrittenTokens));
+  }
 };
 
 enum class Holder { sequence, cache };

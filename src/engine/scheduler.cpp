@@ -111,8 +111,8 @@ Sequence* Scheduler::find(RequestId request) {
 void Scheduler::advance(Sequence& sequence, int count) {
   const bool was_in_prompt = sequence.kv.length() < sequence.prompt_size;
   sequence.kv.advance(count);
-  // Now, because the reply is about to push the prompt's last window out.
-  if (was_in_prompt && sequence.kv.length() >= sequence.prompt_size) {
+  // Now, because the reply is about to push the prompt's last windows out.
+  if (was_in_prompt && sequence.kv.length() >= sequence.prompt_size - kRewrittenTokens) {
     cache_.remember(sequence.tokens, sequence.kv);
   }
 }

@@ -131,13 +131,14 @@ TEST(Engine, APrefixWhoseWindowWasReleasedIsComputedAgain) {
   for (const std::string_view family : {"mistral", "qwen2"}) {
     Engine engine = engine_for(family, {.prefill_chunk = 4});
     std::vector<int> hits;
-    for (const auto& tokens : {prompt, branch(prompt, 20, 20), prompt}) {
+    for (const auto& tokens : {prompt, branch(prompt, 10, 30), branch(prompt, 20, 20), prompt}) {
       const Request request = request_for(tokens, 20);
       const Reply reply = run(engine, request);
       EXPECT_EQ(reply.bits(), run_cold(family, request).bits());
       hits.push_back(reply.cached_prompt_tokens);
     }
-    EXPECT_THAT(hits, testing::ElementsAre(0, 0, 39));
+    // The step that reaches the prompt's last 16 tokens starts at 20, so that window is kept.
+    EXPECT_THAT(hits, testing::ElementsAre(0, 0, 20, 39));
   }
 }
 

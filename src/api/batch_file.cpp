@@ -98,7 +98,7 @@ Prompt read_prompt(const Json& line, Model& model, const PromptStyle& style) {
          given == 0 ? "none" : "more than one");
   }
   if (text != nullptr) return prompt_from_text(model, to_text("prompt", *text), style);
-  if (messages != nullptr) return prompt_from_conversation(model, line, style.system);
+  if (messages != nullptr) return prompt_from_conversation(model, line, style);
   if (!ids->is_array()) refuse("token_ids", *ids, "a list of token ids");
   Prompt prompt;
   for (const Json& id : *ids) prompt.tokens.push_back(to_count<TokenId>("token_ids", id));

@@ -3,13 +3,11 @@
 #include <algorithm>
 #include <utility>
 
-#include "api/prompts.hpp"
 #include "base/json.hpp"
 
 namespace assay {
 
-Conversation::Conversation(Model& model, std::optional<std::string> system)
-    : model_(model), system_(std::move(system)) {
+Conversation::Conversation(Model& model, PromptStyle style) : model_(model), style_(std::move(style)) {
   model.require_runnable(render(0, ".").tokens);
 }
 
@@ -17,10 +15,11 @@ Prompt Conversation::render(size_t first_turn, const std::string& message) const
   Json messages = Json::array();
   for (const Turn& turn : std::span(turns_).subspan(first_turn)) {
     messages.push_back(make_message("user", turn.message));
-    messages.push_back(make_message("assistant", turn.reply));
+    messages.push_back(make_message("assistant", turn.answer));
+    if (!turn.reasoning.empty()) messages.back()["reasoning_content"] = turn.reasoning;
   }
   messages.push_back(make_message("user", message));
-  return prompt_from_conversation(model_, {{"messages", std::move(messages)}}, system_);
+  return prompt_from_conversation(model_, {{"messages", std::move(messages)}}, style_);
 }
 
 Conversation::Next Conversation::ask(const std::string& message, std::optional<int> max_new_tokens) {
@@ -40,8 +39,8 @@ Conversation::Next Conversation::ask(const std::string& message, std::optional<i
   return {std::move(prompt), static_cast<int>(dropped)};
 }
 
-void Conversation::record(std::string message, std::string reply) {
-  turns_.push_back({std::move(message), std::move(reply)});
+void Conversation::record(std::string message, Reply reply) {
+  turns_.push_back({std::move(message), std::move(reply.text), std::move(reply.reasoning)});
 }
 
 }  // namespace assay

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "api/model.hpp"
+#include "api/prompts.hpp"
 #include "api/reply.hpp"
 
 namespace assay {
@@ -13,7 +14,7 @@ namespace assay {
 class Conversation {
  public:
   // Refuses a model with no template, and a system message that leaves no room for a turn.
-  Conversation(Model& model, std::optional<std::string> system);
+  Conversation(Model& model, PromptStyle style);
 
   struct Next {
     Prompt prompt;
@@ -21,19 +22,21 @@ class Conversation {
   };
   // The prompt for a new message. One that cannot fit even alone is an error, and changes nothing.
   Next ask(const std::string& message, std::optional<int> max_new_tokens);
-  void record(std::string message, std::string reply);
+  // The template gets the reasoning as `reasoning_content`, and decides whether to repeat it.
+  void record(std::string message, Reply reply);
   void clear() { turns_.clear(); }
 
  private:
   struct Turn {
     std::string message;
-    std::string reply;
+    std::string answer;
+    std::string reasoning;
   };
 
   Prompt render(size_t first_turn, const std::string& message) const;
 
   Model& model_;
-  std::optional<std::string> system_;
+  PromptStyle style_;
   std::vector<Turn> turns_;
 };
 

@@ -4,9 +4,19 @@
 #include <utility>
 
 #include "api/model_files.hpp"
+#include "api/prompts.hpp"
 #include "base/error.hpp"
 
 namespace assay {
+namespace {
+
+void deliver(const ReplyChunk& chunk, ReplyEvent& event, Reply& reply) {
+  event.chunk += chunk;
+  reply.reasoning += chunk.reasoning;
+  reply.text += chunk.text;
+}
+
+}  // namespace
 
 Generator::Generator(Model& model, DefaultsScope scope)
     : model_(model), defaults_(fetch_generation_defaults(model.source(), model.config(), scope)) {
@@ -32,23 +42,34 @@ void Generator::check(const Prompt& prompt, const ReplySettings& settings) const
   model_.require_runnable(prompt.tokens);
 }
 
-Request Generator::make_request(const Prompt& prompt, const ReplySettings& settings) const {
+std::vector<TokenId> Generator::stop_tokens(const Prompt& prompt) {
+  std::vector<TokenId> tokens = defaults_.stop_tokens;
+  if (!prompt.is_chat) return tokens;
+  if (std::exchange(defaults_.may_lack_turn_end, false)) turn_end_ = find_turn_end(model_.text());
+  if (turn_end_) tokens.push_back(*turn_end_);
+  return tokens;
+}
+
+Request Generator::make_request(const Prompt& prompt, const ReplySettings& settings) {
   check(prompt, settings);
   return {.prompt = prompt.tokens,
           .sampling = resolve_sampling(defaults_, settings.sampling),
           .max_new_tokens = settings.max_new_tokens,
-          .stop_tokens = settings.ignore_eos ? std::vector<TokenId>() : defaults_.stop_tokens,
+          .stop_tokens = settings.ignore_eos ? std::vector<TokenId>() : stop_tokens(prompt),
           .top_logits = settings.top_logits};
+}
+
+ReplyText Generator::make_text(const Prompt& prompt, const ReplySettings& settings) const {
+  const std::span<const TokenId> tokens = prompt.tokens;
+  if (prompt.is_chat) return {*tokenizer_, settings.stop, {}, ThinkingSplitter(*tokenizer_, tokens)};
+  return {*tokenizer_, settings.stop, prompt.is_continued ? tokens : tokens.first(0)};
 }
 
 RequestId Generator::submit(const Prompt& prompt, const ReplySettings& settings) {
   Request request = make_request(prompt, settings);
   Running running = {.reply = {.prompt_tokens = prompt.tokens, .sampling = request.sampling},
                      .start = Clock::now()};
-  if (writes_text()) {
-    const std::span<const TokenId> tokens = prompt.tokens;
-    running.text.emplace(*tokenizer_, settings.stop, prompt.is_continued ? tokens : tokens.first(0));
-  }
+  if (writes_text()) running.text.emplace(make_text(prompt, settings));
   const RequestId id = model_.engine().submit(std::move(request));
   running_.emplace(id, std::move(running));
   return id;
@@ -84,8 +105,9 @@ ReplyEvent Generator::apply(const Update& update) {
       reply.top_logits.emplace_back(update.top_logits.begin(), update.top_logits.end());
     }
     // A stop token is not part of the text, even if the tokenizer does not count it as special.
-    if (running.text && update.finish != FinishReason::stop) event.text = running.text->push(*update.token);
-    reply.text += event.text;
+    if (running.text && update.finish != FinishReason::stop) {
+      deliver(running.text->push(*update.token), event, reply);
+    }
   }
 
   if (update.finish) {
@@ -100,9 +122,7 @@ ReplyEvent Generator::apply(const Update& update) {
 void Generator::finish(ReplyEvent& event, FinishReason reason) {
   Running running = std::move(running_.extract(event.request).mapped());
   if (running.text) {
-    const std::string rest = running.text->finish();
-    event.text += rest;
-    running.reply.text += rest;
+    deliver(running.text->finish(), event, running.reply);
     if (running.text->stopped() && reason == FinishReason::length) reason = FinishReason::stop;
   }
   running.reply.finish = reason;

@@ -15,7 +15,7 @@ namespace assay {
 struct ReplyEvent {
   RequestId request = 0;
   std::optional<TokenId> token;
-  std::string text;            // What the reply gained: valid UTF-8, perhaps empty.
+  ReplyChunk chunk;            // Valid UTF-8, perhaps empty.
   std::optional<Reply> reply;  // Set on the request's last event.
 };
 
@@ -48,13 +48,16 @@ class Generator {
     Clock::time_point start;
   };
 
-  Request make_request(const Prompt& prompt, const ReplySettings& settings) const;
+  std::vector<TokenId> stop_tokens(const Prompt& prompt);
+  Request make_request(const Prompt& prompt, const ReplySettings& settings);
+  ReplyText make_text(const Prompt& prompt, const ReplySettings& settings) const;
   ReplyEvent apply(const Update& update);
   void finish(ReplyEvent& event, FinishReason reason);
 
   Model& model_;
   GenerationDefaults defaults_;
   const Tokenizer* tokenizer_ = nullptr;
+  std::optional<TokenId> turn_end_;
   std::map<RequestId, Running> running_;
 };
 

@@ -52,6 +52,7 @@ Json to_json(const Reply& reply, const ReplySettings& settings, const Model& mod
                  {"prompt_tokens", reply.prompt_tokens},
                  {"tokens", reply.tokens},
                  {"finish_reason", reply.finish == FinishReason::length ? "length" : "stop"}};
+  if (!reply.reasoning.empty()) object["reasoning"] = reply.reasoning;
   if (settings.top_logits > 0) object["top_logits"] = top_logits_json(reply);
   object["timing"] = {{"load_s", model.load_seconds()},
                       {"prefill_tokens_per_s", reply.prefill_tokens_per_second()},

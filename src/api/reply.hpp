@@ -15,6 +15,8 @@ struct Prompt {
   std::vector<TokenId> tokens;
   // The reply carries on the prompt's own text, so a space at its start is kept.
   bool is_continued = false;
+  // It came through the chat template, so the reply is a turn and may start with thinking.
+  bool is_chat = false;
 };
 
 struct ReplySettings {
@@ -29,7 +31,8 @@ struct ReplySettings {
 void validate(const ReplySettings& settings);
 
 struct Reply {
-  std::string text;
+  std::string text;  // The answer.
+  std::string reasoning;
   std::vector<TokenId> prompt_tokens;
   std::vector<TokenId> tokens;  // With the one that ended the reply.
   std::vector<std::vector<TokenLogit>> top_logits;

@@ -11,6 +11,7 @@
 #include "base/json.hpp"
 #include "cli/commands.hpp"
 #include "cli/console.hpp"
+#include "cli/prompt_style.hpp"
 #include "cli/text_input.hpp"
 
 namespace assay::cli {
@@ -77,7 +78,7 @@ class Batch {
     const bool is_sound = passes([&] {
       job.id = line.value("id", Json());
       job.settings = read_settings(line, options_.generate.reply);
-      prompt = read_prompt(line, model_, {.raw = options_.raw, .system = options_.generate.system});
+      prompt = read_prompt(line, model_, prompt_style(options_.generate, options_.raw));
       generator_.check(prompt, job.settings);
     });
     if (!is_sound) return;
@@ -137,11 +138,11 @@ int run_batch(const RunOptions& options) {
                      {"PROMPT", options.prompt.has_value()},
                      {"--file", options.file.has_value()},
                      {"--token-ids", options.token_ids.has_value()}});
-  if (options.raw && options.generate.system)
-    fail("--system needs the chat template, which --raw turns off.");
+  const char* flag = prompt_style_flag(options.generate);
+  if (options.raw && flag != nullptr) fail("{} needs the chat template, which --raw turns off.", flag);
   Model model(options.model, options.compute, download_display(), options.generate.chat_template);
   // A fault in these is no one line's.
-  if (options.generate.system || options.generate.chat_template) model.text().require_template();
+  if (flag != nullptr || options.generate.chat_template) model.text().require_template();
 
   std::string bytes = read_input(*options.batch);
   Batch batch(options, model, split_batch(bytes, input_name(*options.batch)));

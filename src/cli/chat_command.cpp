@@ -8,6 +8,7 @@
 #include "cli/commands.hpp"
 #include "cli/console.hpp"
 #include "cli/line_reader.hpp"
+#include "cli/prompt_style.hpp"
 #include "cli/reply_display.hpp"
 
 namespace assay::cli {
@@ -57,7 +58,7 @@ int run_chat(const ChatOptions& options) {
   const ReplySettings& settings = options.generate.reply;
   validate(settings);
   Model model(options.model, options.compute, download_display(), options.generate.chat_template);
-  Conversation conversation(model, options.generate.system);
+  Conversation conversation(model, prompt_style(options.generate));
   Generator generator(model, options.generate.defaults);
   generator.check(settings);
   model.load();
@@ -75,9 +76,9 @@ int run_chat(const ChatOptions& options) {
       obey(line, conversation);
     } else if (const std::optional<Prompt> prompt = prepare_turn(conversation, *message, settings)) {
       ShownReply shown = stream_reply(generator, *prompt, settings, &interrupts);
-      // A message that was taken back before its reply began is forgotten.
+      // A message that was taken back before its answer began is forgotten.
       if (!shown.interrupted || !shown.reply.text.empty()) {
-        conversation.record(std::move(*message), std::move(shown.reply.text));
+        conversation.record(std::move(*message), std::move(shown.reply));
       }
     } else {
       all_answered = false;

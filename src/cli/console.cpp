@@ -79,6 +79,12 @@ void print_json(const Json& document) {
   print(fit_for(Stream::output, text) == text ? text : dump(true));
 }
 
+void print_thinking(std::string_view text) {
+  if (text.empty()) return;
+  erase_bar();
+  write_aside(styled(kDim, fit_for(Stream::error, text)));
+}
+
 void print_note(std::string_view message) { write_line_aside(styled(kDim, fit_for(Stream::error, message))); }
 
 void print_warning(std::string_view message) {
@@ -104,6 +110,14 @@ void ProgressBar::show(std::string_view label, double fraction, std::string_view
   line.resize(std::min<size_t>(line.size(), terminal_columns(Stream::error) - 1));
   write_aside(fmt::format("\r{}\x1B[K", harmless(line)));
   bar_is_shown = true;
+}
+
+PasteMarkers::PasteMarkers() : are_on_(takes_escapes()) {
+  if (are_on_) write_aside("\x1B[?2004h");
+}
+
+PasteMarkers::~PasteMarkers() {
+  if (are_on_) write_aside("\x1B[?2004l");
 }
 
 DownloadEvents download_display() {

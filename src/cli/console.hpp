@@ -19,6 +19,9 @@ void print(std::string_view text);
 // On one line.
 void print_json(const Json& document);
 
+// Part of a model's thinking, to standard error.
+void print_thinking(std::string_view text);
+
 // One line each, to standard error.
 void print_note(std::string_view message);
 void print_warning(std::string_view message);
@@ -32,6 +35,18 @@ class ProgressBar {
 
  private:
   std::chrono::steady_clock::time_point last_drawn_;
+};
+
+// While it lives, a terminal puts markers around what is pasted into it.
+class PasteMarkers {
+ public:
+  PasteMarkers();
+  ~PasteMarkers();
+  PasteMarkers(const PasteMarkers&) = delete;
+  PasteMarkers& operator=(const PasteMarkers&) = delete;
+
+ private:
+  bool are_on_;
 };
 
 // Shows notices and downloads on standard error: a line per file, and a bar on a terminal.

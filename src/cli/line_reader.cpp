@@ -39,6 +39,31 @@ class PipeReader final : public LineReader {
   }
 };
 
+// CR, LF and either pair of them become LF. The line editor's terminal mode swaps the two.
+std::wstring with_plain_line_ends(std::wstring_view text) {
+  const auto ends_line = [&](size_t at) {
+    return at < text.size() && (text[at] == L'\r' || text[at] == L'\n');
+  };
+  std::wstring plain;
+  for (size_t at = 0; at < text.size(); ++at) {
+    plain += ends_line(at) ? L'\n' : text[at];
+    if (ends_line(at) && ends_line(at + 1) && text[at] != text[at + 1]) ++at;
+  }
+  return plain;
+}
+
+// Runs at the marker that opens a paste. What follows is text: its line ends send nothing, and no key acts.
+unsigned char insert_paste(EditLine* editor, wint_t /*key*/) {
+  constexpr std::wstring_view kEnd = L"\x1B[201~";
+  std::wstring text;
+  for (wchar_t character = 0; !text.ends_with(kEnd);) {
+    if (el_wgetc(editor, &character) != 1) return CC_ERROR;
+    if (character != 0) text += character;
+  }
+  text.resize(text.size() - kEnd.size());
+  return el_winsertstr(editor, with_plain_line_ends(text).c_str()) == 0 ? CC_REFRESH : CC_ERROR;
+}
+
 // Draws on standard error, so that standard output holds only the replies.
 class TerminalReader final : public LineReader {
  public:
@@ -67,6 +92,8 @@ class TerminalReader final : public LineReader {
     el_set(editor, EL_BIND, "\\e[4~", "ed-move-to-end", nullptr);
     el_set(editor, EL_BIND, "\\e[1;5C", "em-next-word", nullptr);
     el_set(editor, EL_BIND, "\\e[1;5D", "ed-prev-word", nullptr);
+    el_wset(editor, EL_ADDFN, L"insert-paste", L"Insert pasted text", insert_paste);
+    el_set(editor, EL_BIND, "\\e[200~", "insert-paste", nullptr);
     el_source(editor, nullptr);
   }
 
@@ -74,6 +101,7 @@ class TerminalReader final : public LineReader {
 
   std::optional<std::string> read() override {
     message_.clear();
+    const PasteMarkers markers;
     while (true) {
       int count = 0;
       const char* typed = el_gets(editor_.get(), &count);

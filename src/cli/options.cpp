@@ -101,6 +101,9 @@ void add_flags(CLI::App& command, GenerateOptions& options) {
   SamplingOverrides& sampling = reply.sampling;
   flags.integer("-n,--max-tokens", reply.max_new_tokens, 0, "The most new tokens in a reply");
   flags.text("--system", "TEXT", options.system, "A system message");
+  CLI::Option* think = flags.action("--think", "Ask the chat template for thinking before the answer",
+                                    [&] { options.thinking = true; });
+  flags.action("--no-think", "Ask it for none", [&] { options.thinking = false; })->excludes(think);
   flags.number("--temperature", sampling.temperature, "0 picks the best token");
   flags.integer("--top-k", sampling.top_k, 0, "Sample from the N best tokens; 0 keeps all");
   flags.number("--top-p", sampling.top_p, "Sample from the best tokens that sum to X");

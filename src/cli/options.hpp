@@ -17,6 +17,7 @@ struct GenerateOptions {
   ReplySettings reply;
   DefaultsScope defaults = DefaultsScope::everything;
   std::optional<std::string> system;
+  std::optional<bool> thinking;
   std::optional<std::filesystem::path> chat_template;
 };
 

@@ -37,10 +37,15 @@ ShownReply stream_reply(Generator& generator, const Prompt& prompt, const ReplyS
   const RequestId request = generator.submit(prompt, settings);
   ShownReply shown;
   const char* separator = "";
+  bool is_thinking = false;
   while (generator.running() > 0) {
     shown.interrupted = interrupts != nullptr && interrupts->take();
     for (ReplyEvent& event : shown.interrupted ? std::vector{generator.cancel(request)} : generator.step()) {
-      print(event.text);
+      print_thinking(event.chunk.reasoning);
+      is_thinking |= !event.chunk.reasoning.empty();
+      if ((event.reply || !event.chunk.text.empty()) && std::exchange(is_thinking, false))
+        print_thinking("\n");
+      print(event.chunk.text);
       if (event.token && !generator.writes_text()) {
         print(fmt::format("{}{}", std::exchange(separator, ","), *event.token));
       }

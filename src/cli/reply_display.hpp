@@ -10,8 +10,8 @@ struct ShownReply {
   bool interrupted = false;
 };
 
-// Prints the reply as it comes, as ids if there is no text, then its speed on standard error. With
-// `interrupts`, Ctrl-C ends it early. A reply that fails is an Error.
+// Prints the answer as it comes, as ids if there is no text. The thinking and the speed go to standard error.
+// With `interrupts`, Ctrl-C ends it early. A reply that fails is an Error.
 ShownReply stream_reply(Generator& generator, const Prompt& prompt, const ReplySettings& settings,
                         InterruptCatcher* interrupts = nullptr);
 

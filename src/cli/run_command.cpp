@@ -6,6 +6,7 @@
 #include "base/json.hpp"
 #include "cli/commands.hpp"
 #include "cli/console.hpp"
+#include "cli/prompt_style.hpp"
 #include "cli/reply_display.hpp"
 #include "cli/text_input.hpp"
 
@@ -15,9 +16,11 @@ namespace {
 void check_options(const RunOptions& options) {
   validate(options.generate.reply);
   if (options.generate.reply.top_logits > 0 && !options.json) fail("--top-logits needs --json.");
-  if ((options.token_ids || options.raw) && (options.generate.system || options.generate.chat_template)) {
-    fail("{} has no effect with {}, which uses no chat template. Leave one of them out.",
-         options.generate.system ? "--system" : "--chat-template", options.raw ? "--raw" : "--token-ids");
+  const GenerateOptions& generate = options.generate;
+  const char* flag = generate.chat_template ? "--chat-template" : prompt_style_flag(generate);
+  if ((options.token_ids || options.raw) && flag != nullptr) {
+    fail("{} has no effect with {}, which uses no chat template. Leave one of them out.", flag,
+         options.raw ? "--raw" : "--token-ids");
   }
   require_one_input({{"PROMPT", options.prompt.has_value()},
                      {"--file", options.file.has_value()},
@@ -26,7 +29,7 @@ void check_options(const RunOptions& options) {
 
 Prompt read_prompt(const RunOptions& options, Model& model) {
   if (options.token_ids) return {.tokens = *options.token_ids};
-  const PromptStyle style = {.raw = options.raw, .system = options.generate.system};
+  const PromptStyle style = prompt_style(options.generate, options.raw);
   if (options.prompt) return prompt_from_text(model, *options.prompt, style);
 
   std::string text = read_saved_text(options.file);

@@ -17,4 +17,4 @@ assay_library(engine
   PUBLIC assay_models)
 
 # Apart, so that the engine itself needs no tokenizer.
-assay_library(reply_text SOURCES reply_text.cpp PUBLIC assay_tokenizer)
+assay_library(reply_text SOURCES reply_text.cpp thinking.cpp PUBLIC assay_tokenizer)

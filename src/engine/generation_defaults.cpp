@@ -11,9 +11,11 @@
 namespace assay {
 namespace {
 
+constexpr std::string_view kEndKey = "eos_token_id";
+
 std::vector<TokenId> read_stop_tokens(const ConfigFile& file) {
   std::vector<TokenId> tokens;
-  for (const int64_t id : file.integers("eos_token_id")) {
+  for (const int64_t id : file.integers(kEndKey)) {
     if (id >= 0 && std::in_range<TokenId>(id)) tokens.push_back(static_cast<TokenId>(id));
   }
   return tokens;
@@ -75,8 +77,10 @@ GenerationDefaults read_generation_defaults(const ConfigFile& config,
                                             const std::optional<ConfigFile>& generation_config,
                                             DefaultsScope scope) {
   const ConfigFile& file = generation_config ? *generation_config : config;
-  GenerationDefaults defaults = {.stop_tokens = read_stop_tokens(file.has("eos_token_id") ? file : config),
-                                 .file = file.path()};
+  const bool are_listed = generation_config && generation_config->has(kEndKey);
+  const ConfigFile ends = are_listed ? file : config.has(kEndKey) ? config : config.section("text_config");
+  GenerationDefaults defaults = {
+      .stop_tokens = read_stop_tokens(ends), .may_lack_turn_end = !are_listed, .file = file.path()};
   if (scope == DefaultsScope::stop_tokens) return defaults;
 
   if (const char* key = find_unsupported_setting(file)) refuse_unsupported(file.path(), key);

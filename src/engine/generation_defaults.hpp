@@ -27,6 +27,7 @@ struct GenerationDefaults {
   bool samples = false;  // If not, the best token is picked until a user asks for sampling.
   SamplingSettings sampling = {.temperature = 1, .top_k = 50};
   std::vector<TokenId> stop_tokens;
+  bool may_lack_turn_end = false;  // They came from config.json, which often names only the base model's.
   const char* unsupported_filter = nullptr;  // A key that is refused only when sampling.
   std::string file;
 };

@@ -78,19 +78,36 @@ bool ReplyText::ends_a_stop_in_bytes(TokenId token) {
   return ahead_->stopped();
 }
 
-std::string ReplyText::push(TokenId token) {
-  std::string text = filter_.push(decoder_.push(token));
-  if (ends_a_stop_in_bytes(token)) {
-    text += filter_.push(decoder_.finish());
-    ahead_.reset();
-  }
-  return text;
+ReplyChunk ReplyText::filtered(ReplyChunk chunk) {
+  chunk.text = filter_.push(chunk.text);
+  return chunk;
 }
 
-std::string ReplyText::finish() {
-  std::string text = filter_.push(decoder_.finish());
-  text += filter_.finish();
-  return text;
+ReplyChunk ReplyText::pass(std::string decoded) {
+  return filtered(splitter_ ? splitter_->push(decoded) : ReplyChunk{.text = std::move(decoded)});
+}
+
+ReplyChunk ReplyText::flush_decoder() {
+  ahead_.reset();
+  return pass(decoder_.finish());
+}
+
+ReplyChunk ReplyText::push(TokenId token) {
+  ReplyChunk chunk;
+  if (splitter_ && splitter_->is_marker(token)) {
+    chunk = flush_decoder();
+    if (std::optional<ReplyChunk> last = splitter_->cross(token)) return chunk += filtered(std::move(*last));
+  }
+  chunk += pass(decoder_.push(token));
+  if (ends_a_stop_in_bytes(token)) chunk += flush_decoder();
+  return chunk;
+}
+
+ReplyChunk ReplyText::finish() {
+  ReplyChunk chunk = flush_decoder();
+  if (splitter_) chunk += filtered(splitter_->finish());
+  chunk.text += filter_.finish();
+  return chunk;
 }
 
 }  // namespace assay

@@ -5,8 +5,10 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
+#include "engine/thinking.hpp"
 #include "text/tokenizer/stream_decoder.hpp"
 
 namespace assay {
@@ -44,22 +46,30 @@ class StopFilter {
 };
 
 // Turns a reply's tokens into chunks of valid UTF-8, without special tokens, up to the first stop string.
+// With a splitter the thinking comes apart, and stop strings apply to the answer alone.
 class ReplyText {
  public:
   ReplyText(const Tokenizer& tokenizer, std::span<const std::string> stops,
-            std::span<const TokenId> preceding = {})
-      : tokenizer_(tokenizer), decoder_(tokenizer, /*skip_special_tokens=*/true, preceding), filter_(stops) {}
+            std::span<const TokenId> preceding = {}, std::optional<ThinkingSplitter> splitter = {})
+      : tokenizer_(tokenizer),
+        decoder_(tokenizer, /*skip_special_tokens=*/true, preceding),
+        splitter_(std::move(splitter)),
+        filter_(stops) {}
 
-  std::string push(TokenId token);
+  ReplyChunk push(TokenId token);
   // What was held back, with U+FFFD for an unfinished character.
-  std::string finish();
+  ReplyChunk finish();
   bool stopped() const { return filter_.stopped(); }
 
  private:
+  ReplyChunk filtered(ReplyChunk chunk);
+  ReplyChunk pass(std::string decoded);
+  ReplyChunk flush_decoder();
   bool ends_a_stop_in_bytes(TokenId token);
 
   Tokenizer tokenizer_;
   StreamDecoder decoder_;
+  std::optional<ThinkingSplitter> splitter_;
   StopFilter filter_;
   std::optional<StopFilter>
       ahead_;  // As filter_ would be after the run of byte tokens that the decoder holds.

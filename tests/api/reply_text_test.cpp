@@ -92,8 +92,8 @@ class ReplyTextTest : public testing::Test {
                     const std::vector<TokenId>& preceding = {}) {
     ReplyText text(tokenizer_, stops, preceding);
     chunks_.clear();
-    for (const std::string& piece : pieces) chunks_.push_back(text.push(id(piece)));
-    chunks_.push_back(text.finish());
+    for (const std::string& piece : pieces) chunks_.push_back(text.push(id(piece)).text);
+    chunks_.push_back(text.finish().text);
     return joined(chunks_);
   }
   TokenId id(const std::string& piece) const { return tokenizer_.id_of(piece).value(); }

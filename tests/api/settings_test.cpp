@@ -54,6 +54,13 @@ TEST(GenerationDefaults, ConfigJsonStandsIn) {
   EXPECT_TRUE(defaults_of(nullptr, config).samples);
 }
 
+TEST(GenerationDefaults, AWrappersTextConfigStandsInLast) {
+  EXPECT_THAT(defaults_of(nullptr, R"({"text_config": {"eos_token_id": 1}})").stop_tokens, ElementsAre(1));
+  EXPECT_THAT(
+      defaults_of("{}", R"({"eos_token_id": [1, 106], "text_config": {"eos_token_id": 1}})").stop_tokens,
+      ElementsAre(1, 106));
+}
+
 TEST(GenerationDefaults, WhatIsNotImplementedIsRefusedByName) {
   const std::pair<std::string, std::string> settings[] = {
       {"num_beams", "4"},         {"no_repeat_ngram_size", "3"}, {"min_length", "2"},

@@ -81,6 +81,15 @@ def test_a_backslash_continues_the_message(scripted):
         assert prompt_sizes(send(terminal, "two\r")) == [size_of("one\ntwo")]
 
 
+def test_pasted_lines_are_one_message(scripted):
+    with Terminal("chat", scripted(b"ok")) as terminal:
+        assert "\x1b[?2004h" in terminal.wait_for_prompt()
+        output = send(terminal, f"a\x1b[200~one\r\r\tté\r\nthree\n{CTRL_A}\x1b[201~z\r")
+        assert prompt_sizes(output) == [size_of(f"aone\n\n\tté\nthree\n{CTRL_A}z")]
+        terminal.type(CTRL_D)
+        assert terminal.finish()[1].endswith("\x1b[?2004l")
+
+
 def test_ctrl_c_discards_what_was_typed(scripted):
     with Terminal("chat", scripted(b"ok")) as terminal:
         terminal.wait_for_prompt()

@@ -8,26 +8,23 @@ HWY_BEFORE_NAMESPACE();
 namespace assay::cpu::ASSAY_TARGET {
 namespace {
 
-constexpr int kLineFloats = kCacheLine / sizeof(float);
-
-// `value(i, left)` gives the vector from column i.
-template <typename Value>
-HWY_INLINE void write_row(float* out, int64_t count, bool bypasses_cache, Value value) {
-  int64_t i = 0;
-  if (bypasses_cache && reinterpret_cast<uintptr_t>(out) % kCacheLine == 0) {
-    for (; i + kLineFloats <= count; i += kLineFloats) {
+// `compute(Several<N>(), first, left)` gives N vectors from the column `first`, of which `left` remain.
+template <typename Compute>
+HWY_INLINE void write_row(float* out, int64_t count, bool bypasses_cache, Compute compute) {
+  const bool streams = bypasses_cache && reinterpret_cast<uintptr_t>(out) % kCacheLine == 0;
+  int64_t first = 0;
+  for (; first + kInStep * kLanes <= count; first += kInStep * kLanes) {
+    const Several<kInStep> values = compute(Several<kInStep>(), first, kLanes);
+    if (streams) {
       ASSAY_UNROLL
-      for (int lane = 0; lane < kLineFloats; lane += kLanes)
-        hn::Stream(value(i + lane, kLanes), Floats(), out + i + lane);
+      for (int i = 0; i < kInStep; ++i) hn::Stream(values[i], Floats(), out + first + i * kLanes);
+    } else {
+      ASSAY_UNROLL
+      for (int i = 0; i < kInStep; ++i) store(values[i], out + first + i * kLanes);
     }
   }
-  for (; i + 2 * kLanes <= count; i += 2 * kLanes) {
-    const Vector first = value(i, kLanes);
-    const Vector second = value(i + kLanes, kLanes);
-    store(first, out + i);
-    store(second, out + i + kLanes);
-  }
-  for (; i < count; i += kLanes) store(value(i, count - i), out + i, count - i);
+  for (; first < count; first += kLanes)
+    store(compute(Several<1>(), first, count - first)[0], out + first, count - first);
 }
 
 // The common choices of terms get loops without tests.
@@ -41,18 +38,21 @@ HWY_INLINE void combine_terms(const Combination& combination, Activate activatio
   };
   for (int64_t row = 0; row < c.rows; ++row) {
     write_row(c.out + row * c.out_stride, c.columns, c.bypasses_cache,
-              [&](int64_t i, int64_t left) ASSAY_INLINE {
-                const auto term = [&](Strided rows)
-                                      ASSAY_INLINE { return load(rows.data + row * rows.stride + i, left); };
-                Vector value = term(c.value);
-                if (has(c.bias, kBias)) value = value + term(c.bias);
+              [&]<int kCount>(Several<kCount> value, int64_t first, int64_t left) ASSAY_INLINE {
+                const auto term = [&](Strided rows, int i) ASSAY_INLINE {
+                  return load(rows.data + row * rows.stride + first + i * kLanes, left);
+                };
+                value = ASSAY_EACH(term(c.value, i));
+                if (has(c.bias, kBias)) value = ASSAY_EACH(value[i] + term(c.bias, i));
                 value = activation(value);
                 if (has(c.multiplier, 0)) {
-                  Vector multiplier = term(c.multiplier);
-                  if (c.multiplier_bias.data != nullptr) multiplier = multiplier + term(c.multiplier_bias);
-                  value = value * multiplier;
+                  auto multiplier = ASSAY_EACH(term(c.multiplier, i));
+                  if (has(c.multiplier_bias, 0))
+                    multiplier = ASSAY_EACH(multiplier[i] + term(c.multiplier_bias, i));
+                  value = ASSAY_EACH(value[i] * multiplier[i]);
                 }
-                return has(c.residual, kResidual) ? value + term(c.residual) : value;
+                if (has(c.residual, kResidual)) value = ASSAY_EACH(value[i] + term(c.residual, i));
+                return value;
               });
   }
 }
@@ -69,11 +69,11 @@ HWY_NOINLINE void combine_with(const Combination& c, Activate activation) {
 
 template <Activation kKind>
 void combine_activated(const Combination& combination) {
-  combine_with(combination, [](Vector x) ASSAY_INLINE { return activate<kKind>(x); });
+  combine_with(combination, [](const auto& x) ASSAY_INLINE { return activate<kKind>(x); });
 }
 
 void combine(const Combination& combination) {
-  if (!combination.activation) return combine_with(combination, [](Vector x) ASSAY_INLINE { return x; });
+  if (!combination.activation) return combine_with(combination, [](const auto& x) ASSAY_INLINE { return x; });
   switch (*combination.activation) {
     case Activation::relu:
       return combine_activated<Activation::relu>(combination);
@@ -133,9 +133,11 @@ void scale(const float* x, float factor, int64_t count, float* out) {
 }
 
 void soft_cap(const float* x, float cap, int64_t count, float* out) {
-  for_vectors(count, [&](int64_t i, int64_t left) ASSAY_INLINE {
-    store(splat(cap) * tanh(load(x + i, left) / splat(cap)), out + i, left);
-  });
+  write_row(out, count, false,
+            [&]<int kCount>(Several<kCount> value, int64_t first, int64_t left) ASSAY_INLINE {
+              value = tanh(ASSAY_EACH(load(x + first + i * kLanes, left) / splat(cap)));
+              return ASSAY_EACH(splat(cap) * value[i]);
+            });
 }
 
 void add_scaled(const float* x, float weight, int64_t count, float* total) {

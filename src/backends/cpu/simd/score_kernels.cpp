@@ -32,14 +32,11 @@ HWY_INLINE Vector largest_of(const float* x, int64_t count) {
 
 // Stores exp(x - largest), and returns their sum.
 HWY_INLINE float exponentiate(const float* x, Vector largest, int64_t count, float* out) {
-  constexpr int kInStep = 4;
+  constexpr int kCount = kInStep;
   OrderedSum total;
   int64_t done = 0;
   for (; done + kInStep * kLanes <= count; done += kInStep * kLanes) {
-    Vector weights[kInStep];
-    ASSAY_UNROLL
-    for (int v = 0; v < kInStep; ++v) weights[v] = load(x + done + v * kLanes) - largest;
-    exp_of_negatives(weights);
+    const auto weights = exp_of_negative(ASSAY_EACH(load(x + done + i * kLanes) - largest));
     ASSAY_UNROLL
     for (int v = 0; v < kInStep; ++v) {
       store(weights[v], out + done + v * kLanes);

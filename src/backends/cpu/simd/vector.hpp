@@ -70,6 +70,7 @@ HWY_INLINE void store(Vector value, float* to, int64_t count) {
 template <typename Body>
 HWY_INLINE void for_vectors(int64_t count, Body body) {
   int64_t i = 0;
+#pragma GCC unroll 2
   for (; i + kLanes <= count; i += kLanes) body(i, kLanes);
   if (i < count) body(i, count - i);
 }

@@ -48,16 +48,17 @@ struct Trickle {
   int64_t step = 0;
   int64_t chain_step = 0;
   int64_t panel_step = 0;
+  bool takes_four = false;  // Neighbouring lines each time, in place of one.
 
-  // Whether that is enough for each of so many tiles to fetch its share of such panels.
+  // Whether so many tiles can each fetch their share of such panels.
   static constexpr bool suffices(int64_t tiles, int64_t step_bytes) {
-    return tiles * kCacheLine >= kTrickleSteps * step_bytes;
+    return tiles > 1 && 4 * tiles * kCacheLine >= kTrickleSteps * step_bytes;
   }
   static constexpr Trickle share(const std::byte* panels, int64_t panel_stride, int64_t step_bytes,
                                  int64_t depth, int64_t tile, int64_t tiles) {
     const int64_t step = divide_up(kTrickleSteps * step_bytes, tiles);
     return {panels + tile * depth * step_bytes / tiles, step, step * (kChainLength / kTrickleSteps),
-            panel_stride};
+            panel_stride, step > kCacheLine};
   }
 };
 
@@ -200,6 +201,8 @@ struct RowKernels {
   void (*soft_cap)(const float* x, float cap, int64_t count, float* out);
   // total += weight * x, as an FMA.
   void (*add_scaled)(const float* x, float weight, int64_t count, float* total);
+  // out[c * out_stride + r] = x[r * stride + c]. Here `out` is not the input.
+  void (*transpose)(Strided x, int64_t rows, int64_t columns, float* out, int64_t out_stride);
   float (*sum)(const float* x, int64_t count);
 };
 

@@ -5,13 +5,38 @@
 #include <bit>
 #include <cstring>
 
-#include "backends/cpu/transpose.hpp"
-
 namespace assay::cpu {
 namespace {
 
 // The bytes of one row that lie together in a panel.
 int64_t unit_bytes(DType dtype) { return dtype == DType::f16 ? 2 : 4; }
+
+// Moves 4 x 4 units at a time, which compilers turn into vector shuffles.
+template <typename Unit>
+void transpose(const std::byte* in, int64_t row_bytes, int64_t rows, int64_t width, std::byte* out) {
+  constexpr int64_t kSide = 4;
+  constexpr int64_t kUnit = sizeof(Unit);
+  using Quad = std::array<Unit, kSide>;
+  const int64_t whole_rows = round_down(rows, kSide);
+  const int64_t whole_bytes = round_down(row_bytes, sizeof(Quad));
+  for (int64_t row = 0; row < whole_rows; row += kSide) {
+    for (int64_t at = 0; at < whole_bytes; at += sizeof(Quad)) {
+      std::array<Quad, kSide> square;
+#pragma GCC unroll 4
+      for (int i = 0; i < kSide; ++i) std::memcpy(&square[i], in + (row + i) * row_bytes + at, sizeof(Quad));
+#pragma GCC unroll 4
+      for (int i = 0; i < kSide; ++i) {
+        const Quad column = {square[0][i], square[1][i], square[2][i], square[3][i]};
+        std::memcpy(out + (at + i * kUnit) * width + row * kUnit, &column, sizeof(Quad));
+      }
+    }
+  }
+  for (int64_t row = 0; row < rows; ++row) {
+    for (int64_t at = row < whole_rows ? whole_bytes : 0; at < row_bytes; at += kUnit) {
+      std::memcpy(out + at * width + row * kUnit, in + row * row_bytes + at, std::min(kUnit, row_bytes - at));
+    }
+  }
+}
 
 }  // namespace
 
@@ -26,7 +51,7 @@ void PackedWeight::pack(int64_t panel, const std::byte* in, std::byte* packed) c
     return;
   }
   const auto move_units = unit_bytes(panels.dtype) == 2 ? transpose<uint16_t> : transpose<uint32_t>;
-  move_units({in, filled, row_bytes, row_bytes}, panels.width, out);
+  move_units(in, row_bytes, filled, panels.width, out);
 }
 
 void PackedWeight::unpack_row(const std::byte* packed, int64_t row, float* out) const {

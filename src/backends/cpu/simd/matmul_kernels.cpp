@@ -92,50 +92,105 @@ struct Scores {
   static constexpr int advance(int /*rows*/) { return 1; }
 };
 
+// Where a chain's sums go.
+struct Destination {
+  float* out;
+  int64_t out_stride;
+  bool adds;  // To what `out` holds.
+  float* streamed;
+  int64_t streamed_stride;
+  const std::byte* scales;
+};
+
+// For the chain that starts `done` steps into `panel`. Moves `chunk` past the chain's scales.
+template <typename Format, typename Layout>
+HWY_INLINE Destination begin_chain(const PanelProduct& product, int64_t panel, int64_t done,
+                                   const std::byte*& chunk) {
+  const bool streams =
+      !Layout::kAccumulates && product.streamed != nullptr && done + Layout::kChain >= product.depth;
+  return {.out = product.out + panel * kPanelWidth,
+          .out_stride = product.out_stride,
+          .adds = !Layout::kAccumulates && (done > 0 || product.continues),
+          .streamed = streams ? product.streamed + panel * kPanelWidth : nullptr,
+          .streamed_stride = product.streamed_stride,
+          .scales = std::exchange(chunk, chunk + Format::kChainScaleBytes)};
+}
+
+// Rows [kFirst, kEnd) of a tile.
+template <int kFirstRow, int kEndRow>
+struct RowRange {
+  static constexpr int kFirst = kFirstRow;
+  static constexpr int kEnd = kEndRow;
+};
+
 // The sums of kRows rows over kPanels panels, in registers.
 template <typename Format, typename Layout, int kRows, int kPanels>
 struct Sums {
+  using AllRows = RowRange<0, kRows>;
   static constexpr int kVectors = kPanels * kPanelVectors;
   Vector sums[kRows][kVectors];
 
   HWY_INLINE void start(const float* out, int64_t stride) {
-    for_each([&](Vector& sum, int r, int v)
-                 ASSAY_INLINE { sum = Layout::kAccumulates ? load(out + r * stride + v * kLanes) : zero(); });
-  }
-
-  HWY_INLINE void scale(const std::byte* scales, int64_t panel_stride) {
-    for_each([&](Vector& sum, int /*r*/, int v) ASSAY_INLINE {
-      sum = sum * F32::weights(scales + v / kPanelVectors * panel_stride, 0, v % kPanelVectors);
+    for_each<AllRows>([&](Vector& sum, int r, int v) ASSAY_INLINE {
+      sum = Layout::kAccumulates ? load(out + r * stride + v * kLanes) : zero();
     });
   }
 
-  HWY_INLINE void add(const float* out, int64_t stride) {
-    for_each([&](Vector& sum, int r, int v)
-                 ASSAY_INLINE { sum = load(out + r * stride + v * kLanes) + sum; });
+  template <typename Rows = AllRows>
+  HWY_INLINE void finish(const Destination& to, int64_t panel_stride) {
+    if (Format::kChainScaleBytes > 0) {
+      for_each<Rows>([&](Vector& sum, int /*r*/, int v) ASSAY_INLINE {
+        sum = sum * F32::weights(to.scales + v / kPanelVectors * panel_stride, 0, v % kPanelVectors);
+      });
+    }
+    if (to.adds) {
+      for_each<Rows>([&](Vector& sum, int r, int v)
+                         ASSAY_INLINE { sum = load(to.out + r * to.out_stride + v * kLanes) + sum; });
+    }
+    if (to.streamed != nullptr) {
+      for_each<Rows>([&](Vector& sum, int r, int v) ASSAY_INLINE {
+        hn::Stream(sum, Floats(), to.streamed + r * to.streamed_stride + v * kLanes);
+      });
+    } else {
+      for_each<Rows>([&](Vector& sum, int r, int v)
+                         ASSAY_INLINE { store(sum, to.out + r * to.out_stride + v * kLanes); });
+    }
   }
 
-  HWY_INLINE void finish(float* out, int64_t stride) {
-    for_each([&](Vector& sum, int r, int v) ASSAY_INLINE { store(sum, out + r * stride + v * kLanes); });
+  // Takes steps [kFrom, kTo) from the chunk that `rows` and `chunks` point at.
+  template <int kFrom, int kTo, typename Rows = AllRows>
+  HWY_INLINE void steps(const float*& rows, const std::byte*& chunks, int64_t panel_stride) {
+    ASSAY_UNROLL
+    for (int k = kFrom; k < kTo; ++k) step<Rows>(rows, chunks, panel_stride, k);
   }
 
-  HWY_INLINE void stream(float* out, int64_t stride) {
-    for_each([&](Vector& sum, int r, int v)
-                 ASSAY_INLINE { hn::Stream(sum, Floats(), out + r * stride + v * kLanes); });
+  // The last steps of a chain, two rows at a time. Twelve stores in a row stall Zen 3's FMAs for a tenth of a
+  // chain, and three bursts of four cost less than half of that.
+  template <int kFrom, int kTo, int kFirst = 0>
+  HWY_INLINE void finish_in_turns(const float*& rows, const std::byte*& chunks, int64_t panel_stride,
+                                  const Destination& to) {
+    using Rows = RowRange<kFirst, HWY_TARGET == HWY_AVX2 ? std::min(kFirst + 2, kRows) : kRows>;
+    steps<kFrom, kTo, Rows>(rows, chunks, panel_stride);
+    finish<Rows>(to, panel_stride);
+    if constexpr (Rows::kEnd < kRows) finish_in_turns<kFrom, kTo, Rows::kEnd>(rows, chunks, panel_stride, to);
   }
 
+ private:
   // Whichever operand is smaller stays in registers while the other passes by. That can take every register,
   // so each pass is fenced off: a load that the compiler moved ahead would spill a sum.
-  HWY_INLINE void step(const float*& rows, const std::byte*& chunks, int64_t panel_stride, int chunk, int k) {
+  template <typename Rows>
+  HWY_INLINE void step(const float*& rows, const std::byte*& chunks, int64_t panel_stride, int k) {
     const auto weights = [&](int v) ASSAY_INLINE {
-      return Format::weights(chunks + v / kPanelVectors * panel_stride, chunk * Layout::kSteps + k,
-                             v % kPanelVectors);
+      return Format::weights(chunks + v / kPanelVectors * panel_stride, k, v % kPanelVectors);
     };
     const auto x = [&](int r) ASSAY_INLINE {
-      return splat(rows[chunk * Layout::advance(kRows) + r * Layout::kRowStride + k]);
+      return splat(rows[k / Layout::kSteps * Layout::advance(kRows) +
+                        (Rows::kFirst + r) * Layout::kRowStride + k % Layout::kSteps]);
     };
-    constexpr bool kHoldRows = kRows < kVectors;
-    constexpr int kHeld = kHoldRows ? kRows : kVectors;
-    constexpr int kPassing = kHoldRows ? kVectors : kRows;
+    constexpr int kCount = Rows::kEnd - Rows::kFirst;
+    constexpr bool kHoldRows = kCount < kVectors;
+    constexpr int kHeld = kHoldRows ? kCount : kVectors;
+    constexpr int kPassing = kHoldRows ? kVectors : kCount;
     Vector held[kHeld];
     ASSAY_UNROLL
     for (int i = 0; i < kHeld; ++i) held[i] = kHoldRows ? x(i) : weights(i);
@@ -144,7 +199,7 @@ struct Sums {
       const Vector passing = kHoldRows ? weights(j) : x(j);
       ASSAY_UNROLL
       for (int i = 0; i < kHeld; ++i) {
-        Vector& sum = kHoldRows ? sums[i][j] : sums[j][i];
+        Vector& sum = kHoldRows ? sums[Rows::kFirst + i][j] : sums[Rows::kFirst + j][i];
         sum = Format::multiply_add(held[i], passing, sum);
         conceal_vector(sum);
       }
@@ -153,25 +208,64 @@ struct Sums {
     }
   }
 
-  template <typename Visit>
+  template <typename Rows, typename Visit>
   HWY_INLINE void for_each(Visit visit) {
     ASSAY_UNROLL
-    for (int r = 0; r < kRows; ++r) {
+    for (int r = Rows::kFirst; r < Rows::kEnd; ++r) {
       ASSAY_UNROLL
       for (int v = 0; v < kVectors; ++v) visit(sums[r][v], r, v);
     }
   }
 };
 
+// For a tall tile, which is bound by arithmetic. The depth is a multiple of kTrickleSteps.
+template <typename Format, typename Layout, int kRows>
+HWY_NOINLINE void multiply_trickling(const PanelProduct& product) {
+  const Trickle trickle = product.trickle;
+  const auto fetch = [&](const std::byte* line) ASSAY_INLINE {
+    __builtin_prefetch(line);
+    if (HWY_LIKELY(!trickle.takes_four)) return;
+    ASSAY_UNROLL
+    for (int i = 1; i < 4; ++i) __builtin_prefetch(line + i * kCacheLine);
+  };
+  const int64_t depth = product.depth;
+  for (int64_t panel = 0; panel < product.panel_count; ++panel) {
+    const float* rows = product.rows;
+    const std::byte* chunk = product.panels + panel * product.panel_stride;
+    const std::byte* chain_line = trickle.first + panel * trickle.panel_step;
+    for (int64_t done = 0; done < depth; done += Layout::kChain, chain_line += trickle.chain_step) {
+      const Destination to = begin_chain<Format, Layout>(product, panel, done, chunk);
+      const auto move_on = [&]() ASSAY_INLINE {
+        rows += kTrickleSteps / Layout::kSteps * Layout::advance(kRows);
+        chunk += kTrickleSteps * Format::kStepBytes;
+      };
+      Sums<Format, Layout, kRows, 1> sums;
+      sums.start(to.out, to.out_stride);
+      const std::byte* line = chain_line;
+      const std::byte* const last =
+          chunk + (std::min(depth - done, Layout::kChain) - kTrickleSteps) * Format::kStepBytes;
+      for (; chunk != last; move_on(), line += trickle.step) {
+        fetch(line);
+        sums.template steps<0, kTrickleSteps>(rows, chunk, 0);
+      }
+      fetch(line);
+      sums.template steps<0, kTrickleSteps / 2>(rows, chunk, 0);
+      sums.template finish_in_turns<kTrickleSteps / 2, kTrickleSteps>(rows, chunk, 0, to);
+      move_on();
+    }
+  }
+}
+
 // Takes kPanels panels at a time from `first`, and leaves the rest to narrower versions of itself.
 template <typename Format, typename Layout, int kRows, int kPanels>
 HWY_NOINLINE void multiply_panels(const PanelProduct& product, int64_t first) {
+  if constexpr (4 * kRows >= 3 * kTileRows) {
+    if (product.trickle.first != nullptr && product.depth % kTrickleSteps == 0)
+      return multiply_trickling<Format, Layout, kRows>(product);
+  }
   constexpr int kChunkBytes = Layout::kSteps * Format::kStepBytes;
   constexpr int kPrefetches = std::max(kChunkBytes / kCacheLine, 1);
-  constexpr bool kMayTrickle = 4 * kRows >= 3 * kTileRows;
-  const Trickle trickle = product.trickle;
   const int64_t stride = product.panel_stride;
-  const int64_t out_stride = product.out_stride;
   const int64_t depth = product.depth;
   const int64_t line_step = product.prefetch.step * std::min(kChunkBytes, kCacheLine) / kCacheLine;
   const int64_t prefetch_step = product.prefetch.in_order ? line_step * kPanels : line_step;
@@ -181,47 +275,23 @@ HWY_NOINLINE void multiply_panels(const PanelProduct& product, int64_t first) {
     const float* rows = product.rows;
     const std::byte* chunk = product.panels + first * stride;
     const std::byte* ahead = chunk + product.prefetch.offset;
-    const std::byte* chain_line = trickle.first + first * trickle.panel_step;
-    float* const out = product.out + first * kPanelWidth;
-
-    for (int64_t done = 0; done < depth; done += Layout::kChain) {
+    for (int64_t done = 0; done < depth;
+         done += Layout::kChain, ahead += kPanels * Format::kChainScaleBytes) {
+      const Destination to = begin_chain<Format, Layout>(product, first, done, chunk);
       Sums<Format, Layout, kRows, kPanels> sums;
-      sums.start(out, out_stride);
-      const std::byte* const scales = chunk;
-      chunk += Format::kChainScaleBytes;
-      if (Format::kChainScaleBytes > 0) ahead += kPanels * Format::kChainScaleBytes;
-      int64_t left = std::min(depth - done, Layout::kChain);
-      if (kMayTrickle && trickle.first != nullptr) {
-        for (const std::byte* line = chain_line; left >= kTrickleSteps;
-             left -= kTrickleSteps, line += trickle.step) {
-          __builtin_prefetch(line);
-          ASSAY_UNROLL
-          for (int k = 0; k < kTrickleSteps; ++k)
-            sums.step(rows, chunk, stride, k / Layout::kSteps, k % Layout::kSteps);
-          rows += kTrickleSteps / Layout::kSteps * Layout::advance(kRows);
-          chunk += kTrickleSteps * Format::kStepBytes;
-        }
-        chain_line += trickle.chain_step;
-      }
-      for (; left > 0; left -= Layout::kSteps) {
+      sums.start(to.out, to.out_stride);
+      for (int64_t left = std::min(depth - done, Layout::kChain); left > 0; left -= Layout::kSteps) {
         ASSAY_UNROLL
         for (int line = 0; line < kPrefetches; ++line, ahead += prefetch_step) {
           ASSAY_UNROLL
           for (int panel = 0; panel < kPanels; ++panel) __builtin_prefetch(ahead + panel * prefetch_stride);
           conceal(ahead);
         }
-        ASSAY_UNROLL
-        for (int k = 0; k < Layout::kSteps; ++k) sums.step(rows, chunk, stride, 0, k);
+        sums.template steps<0, Layout::kSteps>(rows, chunk, stride);
         rows += Layout::advance(kRows);
         chunk += kChunkBytes;
       }
-      if (Format::kChainScaleBytes > 0) sums.scale(scales, stride);
-      if (!Layout::kAccumulates && (done > 0 || product.continues)) sums.add(out, out_stride);
-      if (!Layout::kAccumulates && done + Layout::kChain >= depth && product.streamed != nullptr) {
-        sums.stream(product.streamed + first * kPanelWidth, product.streamed_stride);
-      } else {
-        sums.finish(out, out_stride);
-      }
+      sums.finish(to, stride);
     }
   }
   if constexpr (kPanels > 1) {

@@ -140,6 +140,47 @@ void soft_cap(const float* x, float cap, int64_t count, float* out) {
             });
 }
 
+// Moves kLanes rows by four columns at a time. Each 128 bits of the vectors are a square of their own, which
+// the loads gather from rows that lie four apart, so that no shuffle crosses those lanes.
+template <typename Tag>
+HWY_INLINE hn::Vec<Tag> load_squares(Tag tag, const float* x, int64_t stride) {
+  if constexpr (hn::MaxLanes(Tag()) == 4) {
+    return hn::LoadU(tag, x);
+  } else {
+    const hn::Half<Tag> half;
+    return hn::Combine(tag, load_squares(half, x + hn::MaxLanes(half) * stride, stride),
+                       load_squares(half, x, stride));
+  }
+}
+
+HWY_INLINE void transpose_squares(const float* x, int64_t stride, float* out, int64_t out_stride) {
+  constexpr int kCount = 4;
+  const auto in = ASSAY_EACH(load_squares(Floats(), x + i * stride, stride));
+  const auto zip = [](const Several<kCount>& rows) ASSAY_INLINE {
+    return ASSAY_EACH(i % 2 == 0 ? hn::InterleaveLower(Floats(), rows[i / 2], rows[i / 2 + 2])
+                                 : hn::InterleaveUpper(Floats(), rows[i / 2], rows[i / 2 + 2]));
+  };
+  const Several<kCount> columns = zip(zip(in));
+  ASSAY_UNROLL
+  for (int i = 0; i < kCount; ++i) store(columns[i], out + i * out_stride);
+}
+
+void transpose(Strided x, int64_t rows, int64_t columns, float* out, int64_t out_stride) {
+  const int64_t whole_rows = round_down(rows, kLanes);
+  const int64_t whole_columns = round_down(columns, 4);
+  for (int64_t column = 0; column < whole_columns; column += 4) {
+    for (int64_t row = 0; row < whole_rows; row += kLanes) {
+      transpose_squares(x.data + row * x.stride + column, x.stride, out + column * out_stride + row,
+                        out_stride);
+    }
+  }
+  for (int64_t row = whole_columns < columns ? 0 : whole_rows; row < rows; ++row) {
+    for (int64_t column = row < whole_rows ? whole_columns : 0; column < columns; ++column) {
+      out[column * out_stride + row] = x.data[row * x.stride + column];
+    }
+  }
+}
+
 void add_scaled(const float* x, float weight, int64_t count, float* total) {
   for_vectors(count, [&](int64_t i, int64_t left) ASSAY_INLINE {
     store(hn::MulAdd(load(x + i, left), splat(weight), load(total + i, left)), total + i, left);
@@ -148,7 +189,8 @@ void add_scaled(const float* x, float weight, int64_t count, float* total) {
 
 }  // namespace
 
-const RowKernels kRowKernels = {combine, rms_norm, layer_norm, rotate, scale, soft_cap, add_scaled, sum_of};
+const RowKernels kRowKernels = {combine,  rms_norm,   layer_norm, rotate, scale,
+                                soft_cap, add_scaled, transpose,  sum_of};
 
 }  // namespace assay::cpu::ASSAY_TARGET
 HWY_AFTER_NAMESPACE();

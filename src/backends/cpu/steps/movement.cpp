@@ -4,7 +4,6 @@
 
 #include "backends/cpu/steps/best_columns.hpp"
 #include "backends/cpu/steps/row_step.hpp"
-#include "backends/cpu/transpose.hpp"
 #include "base/error.hpp"
 
 namespace assay::cpu {
@@ -62,16 +61,13 @@ class TransposeStep final : public Step {
   // Tiles are whole cache lines on both sides, and stay in the first-level cache.
   void run(const Frame& frame) const override {
     constexpr int64_t kSide = 64;
-    constexpr int64_t kFloat = sizeof(float);
     const int64_t across = divide_up(columns_, kSide);
     frame.for_each(divide_up(rows_, kSide) * across, kSide * kSide, [&](int64_t tile, int /*thread*/) {
       const int64_t row = tile / across * kSide;
       const int64_t column = tile % across * kSide;
-      transpose<uint32_t>({.first = frame.addresses[x_.id] + (row * columns_ + column) * kFloat,
-                           .count = std::min(kSide, rows_ - row),
-                           .length = std::min(kSide, columns_ - column) * kFloat,
-                           .stride = columns_ * kFloat},
-                          rows_, frame.addresses[node_.id] + (column * rows_ + row) * kFloat);
+      frame.target.rows.transpose({frame.floats(x_) + row * columns_ + column, columns_},
+                                  std::min(kSide, rows_ - row), std::min(kSide, columns_ - column),
+                                  frame.floats(node_) + column * rows_ + row, rows_);
     });
   }
 

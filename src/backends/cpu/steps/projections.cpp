@@ -154,13 +154,14 @@ class Projections::Patch {
       } else if (packing.coded) {
         product.prefetch = {.step = 0};
         product.trickle = {.first = product.panels};
-      } else if (Trickle::suffices(tiles_, element_bytes(packing))) {
-        product.trickle = Trickle::share(next, product.panel_stride, element_bytes(packing), length,
-                                         tile - rows_.first_tile, tiles_);
       } else if (tiles_ == 1 && 2 * product.row_count <= kernels.tile_rows) {
         product.prefetch = {.offset = kStreamAheadBytes};
       } else {
         product.prefetch = share_of_next(next - product.panels, bytes, tile);
+        if (Trickle::suffices(tiles_, element_bytes(packing))) {
+          product.trickle = Trickle::share(next, product.panel_stride, element_bytes(packing), length,
+                                           tile - rows_.first_tile, tiles_);
+        }
       }
       if (is_streamed) {
         product.streamed = frame_.floats(branch_.output) +

@@ -16,7 +16,7 @@ assay_library(api
     score.cpp
     version.cpp
   PUBLIC assay_chat assay_engine assay_gguf_text assay_hub assay_reply_text assay_tokenizer
-  PRIVATE assay_cpu assay_reference)
+  PRIVATE assay_compute)
 set_source_files_properties(version.cpp PROPERTIES COMPILE_DEFINITIONS ASSAY_VERSION="${PROJECT_VERSION}")
 
 add_subdirectory(public)

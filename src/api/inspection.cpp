@@ -157,7 +157,8 @@ Inspection inspect_model(const std::string& name, const ComputeOptions& options,
   attempt(found.unsupported, [&] {
     found.info = describe_decoder(files.config);
     if (!options.random_weights) files.checkpoint = open_present_weights(*source, found.notes);
-    const Decoder decoder = build_decoder(files, {.context = 1, .page_tokens = 1});
+    const Decoder decoder = build_decoder(files, compute.engine.for_decoder(1, 1));
+    found.policy.activations = settled(found.policy.activations, decoder.graph);
     found.layer_groups = group_layers(decoder.graph);
     found.weights = summarize_weights(decoder.graph, files.checkpoint.has_value());
     // How much memory happens to be free is no fault of the model or the options.

@@ -58,6 +58,7 @@ void Model::load(const Usage& usage) {
   engine_ = std::make_unique<Engine>(*compute_.backend, files, options);
   load_seconds_ = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
 
+  compute_.policy.activations = settled(options.activations, engine_->program().graph());
   const Budget& budget = engine_->budget();
   context_ = budget.context;
   if (options_.context || context_ == info_.max_context) return;

@@ -46,7 +46,7 @@ class Model {
   // What `load` took, without downloading.
   double load_seconds() const { return load_seconds_; }
 
-  // What decides the bits of the logits, as an object.
+  // What decides the bits of the logits, as an object. Loading settles the activations.
   Json provenance() const;
   void notify(std::string_view message) const;
 

@@ -34,37 +34,50 @@ struct Choice {
   [[noreturn]] void refuse(std::string_view found, std::string_view reason, Words valid) const {
     fail("{}: found \"{}\", which {}. Use {}.", origin, excerpt(found), reason, one_of(valid));
   }
-  void require(std::string_view found, Words available, Words lacking) const {
+  void require(std::string_view found, Words available, Words lacking = {}) const {
     if (is_among(found, available)) return;
     refuse(found, is_among(found, lacking) ? "this build does not have" : "is not a known value", available);
   }
 };
 
-// Such as "q4,attn_out=q8,head=stored".
-void choose_weights(const Choice& choice, Policy& /*policy*/) {
-  const Words roles = {"embed", "attn_qkv", "attn_out", "mlp", "experts", "router", "head"};
+Role parse_role(const Choice& choice, std::string_view name) {
+  for (const Role role : kWeightRoles) {
+    if (name_of(role) == name) return role;
+  }
+  choice.refuse(name, "is not a role", {"embed", "attn_qkv", "attn_out", "mlp", "experts", "router", "head"});
+}
+
+WeightFormat parse_format(const Choice& choice, std::string_view name) {
+  if (const std::optional<WeightFormat> format = find_weight_format(name)) return *format;
+  choice.refuse(name, "is not a known value", {"stored", "q8", "q6", "q5", "q4", "nvfp4", "fp8"});
+}
+
+// Such as "q4,attn_out=q8,head=stored". Later entries win.
+void choose_weights(const Choice& choice, Policy& policy) {
   for (std::string_view rest = choice.value;;) {
     const size_t comma = rest.find(',');
-    std::string_view encoding = rest.substr(0, comma);
-    if (const size_t equals = encoding.find('='); equals != std::string_view::npos) {
-      const std::string_view role = trimmed(encoding.substr(0, equals));
-      if (!is_among(role, roles)) choice.refuse(role, "is not a role", roles);
-      encoding.remove_prefix(equals + 1);
+    const std::string_view entry = rest.substr(0, comma);
+    if (const size_t equals = entry.find('='); equals != std::string_view::npos) {
+      const Role role = parse_role(choice, trimmed(entry.substr(0, equals)));
+      policy.weights.set(role, parse_format(choice, trimmed(entry.substr(equals + 1))));
+    } else {
+      policy.weights.set_bare(parse_format(choice, trimmed(entry)));
     }
-    choice.require(trimmed(encoding), {"stored"}, {"q8", "q6", "q5", "q4", "nvfp4", "fp8"});
     if (comma == std::string_view::npos) return;
     rest.remove_prefix(comma + 1);
   }
 }
 
 void choose_activations(const Choice& choice, Policy& policy) {
-  choice.require(choice.value, {"auto", "f32", "bf16"}, {"int8"});
-  policy.activations = choice.value == "bf16" ? DType::bf16 : DType::f32;
+  choice.require(choice.value, {"auto", "f32", "bf16", "int8"});
+  for (const DType type : {DType::f32, DType::bf16, DType::q8}) {
+    if (activations_name(type) == choice.value) policy.activations = type;
+  }
 }
 
 void choose_kv(const Choice& choice, Policy& policy) {
-  choice.require(choice.value, {"f16", "f32"}, {"q8"});
-  policy.kv = choice.value == "f32" ? DType::f32 : DType::f16;
+  choice.require(choice.value, {"f16", "f32", "q8"});
+  policy.kv = choice.value == "f32" ? DType::f32 : choice.value == "q8" ? DType::q8 : DType::f16;
 }
 
 void choose_head(const Choice& choice, Policy& /*policy*/) {
@@ -130,8 +143,8 @@ Policy resolve_policy(const PolicyOptions& options) {
 }
 
 Json to_json(const Policy& policy) {
-  return {{"weights", policy.weights},
-          {"activations", name_of(policy.activations)},
+  return {{"weights", to_string(policy.weights)},
+          {"activations", activations_name(policy.activations)},
           {"kv", name_of(policy.kv)},
           {"head", policy.head},
           {"speculate", policy.speculate}};

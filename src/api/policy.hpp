@@ -4,8 +4,8 @@
 #include <optional>
 #include <string>
 
-#include "base/dtype.hpp"
 #include "base/json_fwd.hpp"
+#include "models/precision.hpp"
 
 namespace assay {
 
@@ -19,10 +19,10 @@ struct PolicyOptions {
   std::optional<std::filesystem::path> file;  // The same five, as JSON. Those above override it.
 };
 
-// The choices with `auto` settled.
+// The choices with `auto` settled, except that of the activations, which depends on the weights.
 struct Policy {
-  std::string weights = "stored";
-  DType activations = DType::f32;
+  WeightChoice weights;
+  ActivationChoice activations = kAutoActivations;
   DType kv = DType::f16;
   std::string head = "full";
   std::string speculate = "off";

@@ -46,27 +46,25 @@ std::vector<Report> run_limits_or_model(const BenchOptions& options, const Bench
 }
 
 // A choice that a suite would ignore is refused, since its figures would seem to be about that choice.
-void refuse_unused_choices(const BenchOptions& options) {
-  const PolicyOptions& policy = options.compute.policy;
-  const bool has_matmuls = !options.matmuls.empty();
-  if (policy.file) fail("--policy: only bench model takes a file. Use --weights and --activations.");
-  if (policy.weights.value_or("stored") != "stored" && !has_matmuls && !options.model)
+void refuse_unused_choices(const BenchOptions& options, const Policy& policy) {
+  if (options.compute.policy.file)
+    fail("--policy: only bench model takes a file. Use --weights and --activations.");
+  if (policy.weights != WeightChoice() && !options.model)
     fail("--weights: these rows have their own weights. Use it with bench ops --matmul, or with a MODEL.");
-  const std::string activations = policy.activations.value_or("auto");
-  if (activations != "auto" && activations != "f32" && !has_matmuls && options.suite != BenchSuite::head)
+  if (policy.activations.value_or(DType::f32) != DType::f32 && options.matmuls.empty() &&
+      options.suite != BenchSuite::head)
     fail("--activations: these rows are f32. Use it with bench ops --matmul, bench head or bench model.");
 }
 
-Activations parse_activations(const std::string& name) {
-  if (name == "auto") return Activations::automatic;
-  if (name == "f32") return Activations::f32;
-  if (name == "bf16") return Activations::bf16;
-  if (name == "int8") return Activations::int8;
-  fail("--activations: found \"{}\", which is not a known value. Use auto, f32, bf16 or int8.",
-       excerpt(name));
+Activations suite_activations(ActivationChoice choice) {
+  if (!choice) return Activations::automatic;
+  return choice == DType::q8     ? Activations::int8
+         : choice == DType::bf16 ? Activations::bf16
+                                 : Activations::f32;
 }
 
-compute::Format parse_weights(const std::string& name) {
+// A lone matmul has no roles and nothing stored, so it takes the formats of the graph API.
+compute::Format matmul_format(const std::string& name) {
   try {
     return name == "stored" ? compute::Format::f32 : compute::format_named(excerpt(name));
   } catch (const Error& error) {
@@ -75,7 +73,7 @@ compute::Format parse_weights(const std::string& name) {
 }
 
 GraphSuite matmul_suite(const BenchOptions& options, Activations activations) {
-  suites::Matmuls matmuls{.weights = parse_weights(options.compute.policy.weights.value_or("stored")),
+  suites::Matmuls matmuls{.weights = matmul_format(options.compute.policy.weights.value_or("stored")),
                           .activations = activations};
   for (const std::string& text : options.matmuls)
     matmuls.shapes.push_back(suites::parse_matmul_shape(excerpt(text)));
@@ -98,9 +96,10 @@ GraphSuite model_head_suite(const BenchOptions& options, const std::string& firs
   };
 }
 
-GraphSuite choose_graph_suite(const BenchOptions& options, const std::string& first_device) {
-  const Activations activations = parse_activations(options.compute.policy.activations.value_or("auto"));
-  refuse_unused_choices(options);
+GraphSuite choose_graph_suite(const BenchOptions& options, const Policy& policy,
+                              const std::string& first_device) {
+  const Activations activations = suite_activations(policy.activations);
+  refuse_unused_choices(options, policy);
   if (options.suite == BenchSuite::rope) return suites::run_rope;
   if (options.suite == BenchSuite::ops) {
     return options.matmuls.empty() ? GraphSuite(suites::run_ops) : matmul_suite(options, activations);
@@ -118,15 +117,13 @@ GraphSuite choose_graph_suite(const BenchOptions& options, const std::string& fi
 }
 
 std::vector<Report> run_graph_suite(const BenchOptions& options, const BenchSettings& settings) {
-  // The suites read these two themselves. The other options are checked as for any command.
   ComputeOptions rest = options.compute;
-  rest.policy.weights.reset();
-  rest.policy.activations.reset();
+  if (!options.matmuls.empty()) rest.policy.weights.reset();
   std::vector<compute::Device> devices;
   for (const Compute& checked : open_devices(rest))
     devices.emplace_back(checked.backend->info().device, rest.threads);
 
-  const GraphSuite suite = choose_graph_suite(options, devices.front().name());
+  const GraphSuite suite = choose_graph_suite(options, resolve_policy(rest.policy), devices.front().name());
   std::vector<Report> reports;
   for (const compute::Device& device : devices) {
     if (devices.size() > 1) print_note("on " + device.name());

@@ -81,9 +81,10 @@ void add_flags(CLI::App& command, ComputeOptions& options) {
   PolicyOptions& policy = options.policy;
   flags.text("--device", "NAME", options.device, "cpu (default) or reference");
   flags.integer("--threads", options.threads, 1, "Default: the cores that this process may use");
-  flags.text("--weights", "NAME", policy.weights, "stored (default)");
-  flags.text("--activations", "NAME", policy.activations, "auto (default), f32 or bf16");
-  flags.text("--kv", "NAME", policy.kv, "The KV cache's type: f16 (default) or f32");
+  flags.text("--weights", "NAME", policy.weights,
+             "stored (default), q8, q6, q5, q4, nvfp4 or fp8; by role: q4,head=q8");
+  flags.text("--activations", "NAME", policy.activations, "auto (default), f32, bf16 or int8");
+  flags.text("--kv", "NAME", policy.kv, "The KV cache's type: f16 (default), f32 or q8");
   flags.text("--head", "NAME", policy.head, "auto (default) or full");
   flags.text("--speculate", "NAME", policy.speculate, "auto (default) or off");
   flags.text("--policy", "FILE", policy.file, "The five options above, as JSON; flags override it");

@@ -65,7 +65,7 @@ Extents step_extents(const EngineOptions& options, int context) {
 std::vector<int64_t> set_context(Budget& budget, int context, const Backend& backend, const ModelFiles& model,
                                  const EngineOptions& options) {
   const int page_tokens = backend.page_tokens();
-  const Decoder decoder = build_decoder(model, {context, page_tokens, options.kv, options.activations});
+  const Decoder decoder = build_decoder(model, options.for_decoder(context, page_tokens));
   budget.context = context;
   budget.capacity = {.extents = step_extents(options, context)};
   budget.footprint = backend.footprint(decoder.graph, budget.capacity.extents);

@@ -10,13 +10,22 @@ namespace assay {
 
 struct EngineOptions {
   DType kv = DType::f16;
-  DType activations = DType::f32;
+  ActivationChoice activations = DType::f32;
+  WeightChoice weights;
   std::optional<int64_t> memory_bytes;  // By default, what RAM and the cgroup leave free.
   std::optional<int> context;           // By default the model's, or what fits.
   std::optional<int> prefill_chunk;     // The most tokens in one step.
   int max_sequences = 1;                // Requests that run at once, pages permitting. Others wait.
   bool scores_prompts = false;          // Makes room for many rows of logits in a step.
   bool prefix_cache = true;
+
+  DecoderOptions for_decoder(int tokens, int page_tokens) const {
+    return {.context = tokens,
+            .page_tokens = page_tokens,
+            .kv = kv,
+            .activations = activations,
+            .weights = weights};
+  }
 };
 
 // Throws an error that names the first option that is out of range.

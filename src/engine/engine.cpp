@@ -31,10 +31,8 @@ class Engine::State {
  public:
   State(Backend& backend, const ModelFiles& model, const EngineOptions& options)
       : budget_(plan_budget(backend, model, options)),
-        runner_(
-            backend,
-            build_decoder(model, {budget_.context, backend.page_tokens(), options.kv, options.activations}),
-            budget_.capacity),
+        runner_(backend, build_decoder(model, options.for_decoder(budget_.context, backend.page_tokens())),
+                budget_.capacity),
         cache_(make_pools(runner_.ports(), budget_.capacity, backend.page_tokens()), budget_.cached_pages,
                [this](int group, PageId from, PageId to) { runner_.program().copy_page(group, from, to); }),
         scheduler_(cache_, budget_.capacity.extents),

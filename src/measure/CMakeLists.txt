@@ -1,5 +1,6 @@
 assay_library(measure
   SOURCES
+    arithmetic.cpp
     bench.cpp
     limits.cpp
     limits_suite.cpp

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.hpp"
+#include "measure/arithmetic.hpp"
 
 namespace assay {
 namespace {
@@ -39,9 +40,10 @@ EngineOptions ModelBench::options_for(EngineOptions options, int most_batch) {
 
 ModelBench::ModelBench(Bench& bench, const ModelFiles& model, const EngineOptions& options)
     : bench_(&bench),
-      use_{.random_weights = !model.checkpoint, .activations = options.activations, .kv = options.kv},
+      use_{.random_weights = !model.checkpoint, .kv = options.kv},
       engine_(load(bench, model, options, use_.load_s)),
       driver_(*engine_, bench.instruments()) {
+  use_.activations = activations_name(settled(options.activations, program().graph()));
   driver_.check_outputs();
 }
 
@@ -53,10 +55,13 @@ Row ModelBench::measure(const ModelCase& work, FunctionRef<ModelSample(ModelDriv
 
   ModelCase warm_up = work;
   if (work.phase == Phase::decode) warm_up.length = std::min(work.length, kWarmUpSteps);
+  const Extents step = {.tokens = work.phase == Phase::prefill ? work.length : work.batch,
+                        .sequences = work.batch,
+                        .outputs = work.batch};
   ModelSample sample;
   Row row = bench_->measure({.name = work.name(),
                              .working_set_bytes = driver_.working_set_bytes(work),
-                             .activations = use_.activations,
+                             .activations = main_arithmetic(program(), step),
                              .warm_up = [&] { driver_.run(warm_up); },
                              .sample_us =
                                  [&] {

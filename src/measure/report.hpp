@@ -47,7 +47,7 @@ struct Machine {
 struct ModelUse {
   std::string family;
   bool random_weights = false;
-  DType activations = DType::f32;
+  std::string activations = "f32";  // As --activations spells it.
   DType kv = DType::f16;
   double load_s = 0;
   int64_t weight_bytes = 0;  // As stored.

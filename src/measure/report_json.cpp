@@ -23,7 +23,7 @@ Json json_of(const Machine& machine) {
 Json json_of(const ModelUse& model) {
   return {{"family", model.family},
           {"random_weights", model.random_weights},
-          {"activations", name_of(model.activations)},
+          {"activations", model.activations},
           {"kv", name_of(model.kv)},
           {"load_s", model.load_s},
           {"load_gb_s", model.load_bytes_per_s() / kGiga},

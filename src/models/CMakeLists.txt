@@ -15,9 +15,10 @@ assay_library(models
     families/qwen3.cpp
     families/qwen3_moe.cpp
     multimodal.cpp
+    precision.cpp
     rope.cpp
     rotary_stack.cpp
     token_tables.cpp
     weights.cpp
     windows.cpp
-  PUBLIC assay_formats assay_graph)
+  PUBLIC assay_formats assay_graph assay_quantize)

@@ -10,7 +10,15 @@ namespace {
 
 int width_of(const Graph& g, Value x) { return static_cast<int>(g.shape(x).columns()); }
 
-Value weight_of(Graph& g, const Linear& layer) { return g.parameter(layer.name + ".weight", layer.weight); }
+// The layer, or its part, with the weight in the format of the current role.
+Linear as_chosen(DecoderGraph& g, const Linear& layer) {
+  const Tensor weight = g.chosen(layer.name, layer.weight);
+  if (!layer.used) return {.name = layer.name, .weight = weight, .bias = layer.bias};
+  const auto& [name, first, count] = *layer.used;
+  return {.name = fmt::format("{}[{}]", layer.name, name),
+          .weight = sliced(weight, first, count),
+          .bias = layer.bias ? sliced(layer.bias, first, count) : nullptr};
+}
 
 std::vector<int32_t> load_input_order(const Weights& place, int inputs) {
   if (!place.is_stored()) return {};
@@ -31,10 +39,9 @@ std::vector<int32_t> load_input_order(const Weights& place, int inputs) {
 }  // namespace
 
 Linear Linear::part(std::string_view part_name, int first, int count) const {
-  return {.name = fmt::format("{}[{}]", name, part_name),
-          .weight = sliced(weight, first, count),
-          .bias = bias ? sliced(bias, first, count) : nullptr,
-          .input_order = input_order};
+  Linear layer = *this;
+  layer.used = {std::string(part_name), first, count};
+  return layer;
 }
 
 Linear load_linear(const Weights& w, int inputs, int outputs, Bias bias) {
@@ -44,15 +51,16 @@ Linear load_linear(const Weights& w, int inputs, int outputs, Bias bias) {
           .input_order = load_input_order(w["input_order"], inputs)};
 }
 
-Value rounded_input(DecoderGraph& g, Value x, const TensorSource& /*weight*/) {
-  return g.round(x, g.options().activations);
+Value rounded_input(DecoderGraph& g, Value x, const TensorSource& weight) {
+  return g.round(x, rounding_for(g.options().activations, weight));
 }
 
 Value project(DecoderGraph& g, const Linear& layer, Value x) {
+  const Linear chosen = as_chosen(g, layer);
   const Value ordered = layer.input_order.empty() ? x : g.reordered(x, layer.input_order);
-  const Value rounded = rounded_input(g, ordered, *layer.weight);
-  const Value product = g.matmul(rounded, weight_of(g, layer));
-  return layer.bias ? g.add(product, g.parameter(layer.name + ".bias", layer.bias)) : product;
+  const Value rounded = rounded_input(g, ordered, *chosen.weight);
+  const Value product = g.matmul(rounded, g.matrix(chosen.name, chosen.weight));
+  return chosen.bias ? g.add(product, g.parameter(chosen.name + ".bias", chosen.bias)) : product;
 }
 
 Value linear(DecoderGraph& g, Value x, const Weights& w, int outputs, Bias bias) {
@@ -65,7 +73,7 @@ Value look_up(DecoderGraph& g, const Linear& table, Value ids) {
                  .found = "an embedding with reordered columns, which is not supported",
                  .remedy = "Use a checkpoint whose embedding was not quantized in activation order."});
   }
-  return g.gather(weight_of(g, table), ids);
+  return g.gather(g.matrix(table.name, g.chosen(table.name, table.weight)), ids);
 }
 
 Value vector_parameter(DecoderGraph& g, const Weights& place, int size, RandomFill fill) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -22,6 +23,15 @@ struct Linear {
   // The input that each column of the weight multiplies. Empty if they are in their natural order.
   std::vector<int32_t> input_order;
 
+  // Some outputs of a fused layer. They are cut from the whole once it has its format, so that they have the
+  // tensor scale that a quantized checkpoint would give them.
+  struct Part {
+    std::string name;
+    int first = 0;
+    int count = 0;
+  };
+  std::optional<Part> used;
+
   // `count` outputs of a fused layer, as a layer of their own.
   Linear part(std::string_view part_name, int first, int count) const;
 };
@@ -30,7 +40,7 @@ Linear load_linear(const Weights& w, int inputs, int outputs, Bias bias = Bias::
 
 // x, rounded as the options ask for a product with `weight`. Every matmul takes its input from here.
 Value rounded_input(DecoderGraph& g, Value x, const TensorSource& weight);
-// Orders and rounds x, multiplies, and adds the bias.
+// Gives the weight the format of the current role, orders and rounds x, multiplies, and adds the bias.
 Value project(DecoderGraph& g, const Linear& layer, Value x);
 // Loads and projects.
 Value linear(DecoderGraph& g, Value x, const Weights& w, int outputs, Bias bias = Bias::none);

@@ -99,7 +99,7 @@ Decoder build_decoder(const ModelFiles& model, const DecoderOptions& options) {
   const models::Architecture architecture = family.read(model.config);
   require_valid(options, architecture.sizes);
 
-  models::DecoderGraph graph(options);
+  models::DecoderGraph graph(model, options);
   const models::Weights root(model);
   const Value logits = architecture.build(graph, root);
   root.refuse_unused();

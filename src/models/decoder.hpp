@@ -9,6 +9,7 @@
 #include "formats/checkpoint.hpp"
 #include "formats/config_file.hpp"
 #include "graph/graph.hpp"
+#include "models/precision.hpp"
 
 namespace assay {
 
@@ -30,7 +31,8 @@ struct DecoderOptions {
   int context = 0;  // From 1 to max_context.
   int page_tokens = 0;
   DType kv = DType::f16;
-  DType activations = DType::f32;  // What a matmul's input is rounded to.
+  ActivationChoice activations = DType::f32;
+  WeightChoice weights;
 };
 
 // The layers that share a page table. Its index in DecoderPorts::kv_groups is their KvLayer::group.
@@ -49,9 +51,17 @@ struct DecoderPorts {
   Value logits;  // [outputs, vocabulary_size]
 };
 
+// A matrix, or a stack of them, in the format that the options give its role. A fused layer is whole.
+struct ChosenMatrix {
+  std::string module;  // Experts are named "....experts.up_proj", however they are stored.
+  Role role = Role::none;
+  Tensor tensor;
+};
+
 struct Decoder {
   Graph graph;
   DecoderPorts ports;
+  std::vector<ChosenMatrix> matrices;  // A table that embed and head share is here once, as embed's.
 };
 
 // A config with its weights. Without a checkpoint they are seeded random values in the config's dtype.

@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/error.hpp"
 #include "graph/select_rows.hpp"
+#include "models/weights.hpp"
 
 namespace assay::models {
 namespace {
@@ -14,12 +16,39 @@ constexpr const char* kOnesPrefix = "ones.";
 
 bool is_constant(const op::Parameter& parameter) { return parameter.name.starts_with(kOnesPrefix); }
 
-DecoderGraph::DecoderGraph(const DecoderOptions& options) : options_(options) {
+DecoderGraph::DecoderGraph(const ModelFiles& files, const DecoderOptions& options)
+    : files_(&files), options_(options) {
   set_label({Role::embed});
   ports_.tokens = input("tokens", {DType::i32, Shape(Symbol::tokens)});
   ports_.positions = input("positions", {DType::i32, Shape(Symbol::tokens)});
   ports_.sequences = input("sequences", {DType::i32, Shape(Symbol::tokens)});
   ports_.output_rows = input("output_rows", {DType::i32, Shape(Symbol::outputs)});
+}
+
+Tensor DecoderGraph::chosen(const std::string& module, const Tensor& stored) {
+  std::optional<Encoding> encoding = new_encoding(options_.weights.of(label().role), *stored);
+  Tensor& tensor =
+      by_module_and_format_[{module, encoding ? encoding->name : std::string(stored->format_name())}];
+  if (!tensor) {
+    tensor = encoding ? encoded(module, stored, *std::move(encoding)) : stored;
+    matrices_.push_back({module, label().role, tensor});
+  }
+  return tensor;
+}
+
+Tensor DecoderGraph::encoded(const std::string& module, const Tensor& stored, Encoding encoding) const {
+  if (!files_->checkpoint) {
+    return random_coded_tensor(std::move(encoding), stored->shape(), /*seed=*/matrices_.size(),
+                               RandomFill::matrix(stored->columns()).radius);
+  }
+  const std::string name = module + ".weight";
+  return quantized_tensor(stored, std::move(encoding), {files_->checkpoint->file_of(name).string(), name});
+}
+
+Value DecoderGraph::matrix(const std::string& module, const Tensor& weight) {
+  const Value first = parameter(module + ".weight", weight);
+  if ((*this)[first].as<op::Parameter>().tensor->has_format_of(*weight)) return first;
+  return parameter(fmt::format("{}[{}].weight", module, weight->format_name()), weight);
 }
 
 Value DecoderGraph::ones(int size) {
@@ -56,7 +85,7 @@ Value DecoderGraph::begin_head(Value hidden) {
 Decoder DecoderGraph::finish(Value logits) && {
   mark_output(logits);
   ports_.logits = logits;
-  return {std::move(static_cast<Graph&>(*this)), std::move(ports_)};
+  return {std::move(static_cast<Graph&>(*this)), std::move(ports_), std::move(matrices_)};
 }
 
 int DecoderGraph::group_with(int window) {

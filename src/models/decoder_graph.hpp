@@ -23,7 +23,8 @@ struct LayerCache {
 // A graph under construction, with the inputs and the KV groups that every decoder has.
 class DecoderGraph : public Graph {
  public:
-  explicit DecoderGraph(const DecoderOptions& options);
+  // The files must outlive it.
+  DecoderGraph(const ModelFiles& files, const DecoderOptions& options);
 
   const DecoderOptions& options() const { return options_; }
   Value tokens() const { return ports_.tokens; }
@@ -31,6 +32,11 @@ class DecoderGraph : public Graph {
 
   // Labels the nodes that follow, within the current layer.
   void set_role(Role role) { set_label({role, label().layer}); }
+
+  // A module's weight in the format of the current role. Roles that agree on a module get one tensor.
+  Tensor chosen(const std::string& module, const Tensor& stored);
+  // The parameter MODULE.weight. A module that is used in a second format is held again, under a longer name.
+  Value matrix(const std::string& module, const Tensor& weight);
 
   // A parameter that is no weight of the model.
   Value ones(int size);
@@ -49,11 +55,15 @@ class DecoderGraph : public Graph {
   Decoder finish(Value logits) &&;
 
  private:
+  Tensor encoded(const std::string& module, const Tensor& stored, Encoding encoding) const;
   int group_with(int window);
   Paging paging_of(int group) const;
 
+  const ModelFiles* files_;
   DecoderOptions options_;
   DecoderPorts ports_;
+  std::vector<ChosenMatrix> matrices_;
+  std::map<std::pair<std::string, std::string>, Tensor> by_module_and_format_;
   std::map<std::pair<Value, std::vector<int32_t>>, Value> reorderings_;
 };
 

@@ -79,10 +79,11 @@ Routing route(DecoderGraph& g, Value logits, int active, Softmax softmax) {
 Value mix_experts(DecoderGraph& g, Value x, const Routing& routing, const Weights& w,
                   const ExpertSizes& sizes, Activation activation) {
   const ExpertTensors tensors = load_experts(w, sizes, static_cast<int>(g.shape(x).columns()));
-  const auto project_by = [&](const char* projection, const Tensor& weights, Value input) {
+  const auto project_by = [&](const char* projection, const Tensor& stored, Value input) {
+    const std::string module = w["experts"][projection].name();
+    const Tensor weights = g.chosen(module, stored);
     const Value rounded = rounded_input(g, input, *weights);
-    const std::string name = w["experts"][projection]["weight"].name();
-    return g.expert_matmul(rounded, g.parameter(name, weights), routing.ids);
+    return g.expert_matmul(rounded, g.matrix(module, weights), routing.ids);
   };
   g.set_role(Role::experts);
   const Value opening = g.activate(project_by("gate_proj", tensors.gate, x), activation);

@@ -98,7 +98,21 @@ TEST(Policy, AutoIsSettled) {
   EXPECT_THAT(
       resolve_policy(
           {.weights = "stored,head=stored", .activations = "auto", .head = "auto", .speculate = "auto"}),
-      FieldsAre("stored", DType::f32, DType::f16, "full", "off"));
+      FieldsAre(WeightChoice(), kAutoActivations, DType::f16, "full", "off"));
+}
+
+TEST(Policy, LaterWeightEntriesWinAndTheRouterChangesOnlyByName) {
+  const auto weights = [](const std::string& text) { return resolve_policy({.weights = text}).weights; };
+  EXPECT_EQ(weights("q4").of(Role::experts), WeightFormat::q4);
+  EXPECT_EQ(weights("q4").of(Role::router), WeightFormat::stored);
+  for (const auto& [given, shortest] :
+       {std::pair("head=q8,q4", "q4"),
+        {"router=q8, q4", "q4,router=q8"},
+        {"mlp = fp8", "stored,mlp=fp8"},
+        {"q4,head=stored,attn_out=q6,attn_out=q8", "q4,attn_out=q8,head=stored"}}) {
+    EXPECT_EQ(to_string(weights(given)), shortest);
+    EXPECT_EQ(weights(given), weights(shortest));
+  }
 }
 
 TEST(Policy, FlagsOverrideTheFile) {
@@ -109,15 +123,17 @@ TEST(Policy, FlagsOverrideTheFile) {
 }
 
 TEST(Policy, WhatIsUnknownOrLackingIsRefusedByName) {
-  EXPECT_TRUE(
-      refuses([] { policy_from(R"({"kv": "q8"})"); }, {"policy.json: kv", "q8", "this build", "f16 or f32"}));
+  EXPECT_TRUE(refuses([] { policy_from(R"({"head": "screened"})"); },
+                      {"policy.json: head", "screened", "this build", "auto or full"}));
+  EXPECT_TRUE(refuses([] { resolve_policy({.activations = "q8"}); }, {"--activations", "q8", "int8"}));
   EXPECT_TRUE(refuses([] { policy_from(R"({"kv": "f64"})"); }, {"f64", "not a known value"}));
   EXPECT_TRUE(refuses([] { policy_from(R"({"kv": 16})"); }, {"kv", "a string"}));
   EXPECT_TRUE(refuses([] { policy_from(R"({"threads": "2"})"); }, {"unknown key", "threads"}));
   EXPECT_TRUE(refuses([] { policy_from("[]"); }, {"policy.json", "an object"}));
   EXPECT_TRUE(refuses([] { resolve_policy({.weights = "stored,norm=stored"}); },
                       {"--weights", "norm", "not a role"}));
-  EXPECT_TRUE(refuses([] { resolve_policy({.weights = "stored,attn_out=q8"}); }, {"q8", "this build"}));
+  EXPECT_TRUE(refuses([] { resolve_policy({.weights = "stored,attn_out=q3"}); }, {"q3", "nvfp4 or fp8"}));
+  EXPECT_TRUE(refuses([] { resolve_policy({.weights = "q4,"}); }, {"--weights", "not a known value"}));
   EXPECT_TRUE(refuses([] { resolve_policy({.speculate = "owner/draft"}); }, {"--speculate", "owner/draft"}));
 }
 

@@ -88,9 +88,9 @@ BAD_ARGUMENTS = [
     (["Hi", "--json-schema", "schema.json"], ["--json-schema"]),
     (["Hi", "--device", "cuda"], ["--device", "cuda", "this build"]),
     (["Hi", "--device", "webgpu"], ["--device", "webgpu", "this build"]),
-    (["Hi", "--weights", "q4"], ["--weights", "q4", "this build"]),
-    (["Hi", "--activations", "int8"], ["--activations", "int8", "this build"]),
-    (["Hi", "--kv", "q8"], ["--kv", "q8", "this build"]),
+    (["Hi", "--weights", "q3"], ["--weights", "q3", "nvfp4"]),
+    (["Hi", "--activations", "q8"], ["--activations", "q8", "int8"]),
+    (["Hi", "--kv", "q4"], ["--kv", "q4", "q8"]),
     (["Hi", "--head", "screened"], ["--head", "screened", "this build"]),
     (["Hi", "--speculate", "ngram"], ["--speculate", "ngram", "this build"]),
 ]

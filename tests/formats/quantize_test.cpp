@@ -30,7 +30,7 @@ std::vector<float> weights(int64_t count) {
 Tensor rounded(const std::vector<float>& values, WeightFormat format,
                ScaleChoice choice = ScaleChoice::least_error) {
   const Tensor source = tensor_of(DType::f32, {std::ssize(values) / kColumns, kColumns}, values);
-  return quantized(source, encoding_for(format, kColumns).value(), {"model.safetensors", "w"}, choice);
+  return quantized_tensor(source, encoding_for(format, kColumns).value(), {"model.safetensors", "w"}, choice);
 }
 
 double squared_error(std::span<const float> a, std::span<const float> b) {
@@ -94,8 +94,8 @@ INSTANTIATE_TEST_SUITE_P(Formats, Quantizing,
 TEST(Quantize, EachExpertHasItsOwnTensorScale) {
   std::vector<float> values = weights(2 * kColumns);
   for (int64_t i = 0; i < kColumns; ++i) values[kColumns + i] = values[i] * 0x1p-30F;
-  const std::vector<float> result = quantized(tensor_of(DType::f32, {2, 1, kColumns}, values),
-                                              encodings::nvfp4(encodings::TensorScale::multiplies))
+  const std::vector<float> result = quantized_tensor(tensor_of(DType::f32, {2, 1, kColumns}, values),
+                                                     encodings::nvfp4(encodings::TensorScale::multiplies))
                                         ->read_floats();
   for (int64_t i = 0; i < kColumns; ++i) ASSERT_EQ(result[kColumns + i], result[i] * 0x1p-30F);
 }
@@ -105,8 +105,8 @@ TEST(Quantize, TakesTheGroupThatDividesARow) {
   EXPECT_EQ(encoding_for(WeightFormat::q4, 96), encodings::affine(4, 32, DType::bf16));
   EXPECT_EQ(encoding_for(WeightFormat::q4, 48), std::nullopt);
   EXPECT_EQ(encoding_for(WeightFormat::nvfp4, 24), std::nullopt);
-  EXPECT_TRUE(
-      refuses([] { quantized(random_tensor(DType::f32, {1, 32}, {}), encodings::mxfp4()); }, {"mxfp4"}));
+  EXPECT_TRUE(refuses([] { quantized_tensor(random_tensor(DType::f32, {1, 32}, {}), encodings::mxfp4()); },
+                      {"mxfp4"}));
 }
 
 }  // namespace

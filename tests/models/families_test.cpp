@@ -221,7 +221,8 @@ TEST(Decoder, TakesItsFamilysDefaultsForAbsentSizes) {
 
 TEST(Decoder, GroupsLayersByWindow) {
   const char* types = R"({"layer_types": ["sliding_attention", "full_attention", "sliding_attention"]})";
-  const auto [graph, ports] = build_decoder(files_of("mistral", types), {.context = 33, .page_tokens = 16});
+  const auto [graph, ports, matrices] =
+      build_decoder(files_of("mistral", types), {.context = 33, .page_tokens = 16});
   ASSERT_EQ(ports.kv_groups.size(), 2);
   EXPECT_EQ(ports.kv_groups[0].window, 8);
   EXPECT_EQ(ports.kv_groups[1].window, 0);

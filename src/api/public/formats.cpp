@@ -2,12 +2,13 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <utility>
 
 #include "api/public/internals.hpp"
 #include "base/coded_tensor.hpp"
 #include "base/error.hpp"
-#include "base/known_encodings.hpp"
+#include "formats/quantize/quantize.hpp"
 
 namespace assay::compute {
 namespace {
@@ -69,29 +70,17 @@ Format format_named(std::string_view name) {
   fail("found \"{}\", which is not a known format. Use {}.", name, known);
 }
 
-std::optional<Encoding> encoding_of(Format format) {
-  constexpr int kGroup = 64;
-  switch (format) {
-    case Format::q8:
-      return encodings::affine(8, kGroup, DType::bf16);
-    case Format::q6:
-      return encodings::affine(6, kGroup, DType::bf16);
-    case Format::q5:
-      return encodings::affine(5, kGroup, DType::bf16);
-    case Format::q4:
-      return encodings::affine(4, kGroup, DType::bf16);
-    case Format::nvfp4:
-      return encodings::nvfp4(encodings::TensorScale::multiplies);
-    case Format::fp8:
-      return encodings::fp8(Encoding::kWholeRow, DType::f32);
-    default:
-      return std::nullopt;
-  }
-}
+bool is_quantized(Format format) { return find_weight_format(name_of(format)).has_value(); }
 
 Tensor placeholder(Format format, const Shape& shape) {
-  if (std::optional<Encoding> encoding = encoding_of(format))
-    return std::make_shared<ZeroCodes>(*std::move(encoding), shape, CodedTensor::Origin{});
+  if (const std::optional<WeightFormat> coded = find_weight_format(name_of(format))) {
+    // Random codes can fill a row that no group divides. It gets the groups of a usual row.
+    constexpr int64_t kUsualColumns = 64;
+    for (const int64_t columns : {shape.back(), kUsualColumns}) {
+      if (std::optional<Encoding> encoding = encoding_for(*coded, columns))
+        return std::make_shared<ZeroCodes>(*std::move(encoding), shape, CodedTensor::Origin{});
+    }
+  }
   const DType dtype = format == Format::f16 ? DType::f16 : format == Format::bf16 ? DType::bf16 : DType::f32;
   return std::make_shared<ZeroFloats>(dtype, shape);
 }
@@ -108,9 +97,15 @@ Tensor random_values(Format format, const Shape& shape, const Random& random) {
 
 Tensor encoded_like(const TensorSource& declared, std::span<const float> elements, std::string_view name) {
   Tensor floats = std::make_shared<BorrowedFloats>(declared, elements);
-  if (declared.encoding() == nullptr) return floats;
-  fail("parameter {}: is {}, and this build cannot quantize floats. Use randomize_parameter.", name,
-       declared.format_name());
+  const Encoding* encoding = declared.encoding();
+  if (encoding == nullptr) return floats;
+  if (declared.columns() % encoding->group_length(declared.columns()) != 0) {
+    fail("parameter {}: its rows of {} cannot be cut into the groups of {}. Pad them, or use a float format.",
+         name, declared.columns(), encoding->name);
+  }
+  if (!std::ranges::all_of(elements, [](float x) { return std::isfinite(x); }))
+    fail("parameter {}: found a value that is not finite, which {} cannot hold.", name, encoding->name);
+  return quantized_tensor(std::move(floats), *encoding);
 }
 
 }  // namespace assay::compute

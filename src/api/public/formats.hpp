@@ -1,18 +1,15 @@
 #pragma once
 
-#include <optional>
 #include <span>
 #include <string_view>
 
 #include "assay/assay.hpp"
-#include "base/encoding.hpp"
 #include "base/tensor_source.hpp"
 
 // The tensors that stand for a parameter.
 namespace assay::compute {
 
-// Nothing for a float format.
-std::optional<Encoding> encoding_of(Format format);
+bool is_quantized(Format format);
 
 // Zeros that take no memory. A session is compiled with these, and its parameters are loaded over them.
 Tensor placeholder(Format format, const Shape& shape);

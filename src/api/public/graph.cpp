@@ -111,7 +111,7 @@ Value Graph::parameter(std::string_view name, const Shape& shape, Format format)
   const std::string owner = fmt::format("{} parameter {}", name_of(format), name);
   const assay::Shape checked = checked_shape(shape, owner);
   if (checked.symbol) fail("{}: found the shape {}. Give fixed sizes.", owner, to_string(checked));
-  if (encoding_of(format) && checked.rank() < 2)
+  if (is_quantized(format) && checked.rank() < 2)
     fail("{}: found the shape {}. Only a matrix can be quantized.", owner, to_string(checked));
   return Access::state(*this).declare(name, op::Parameter{std::string(name), placeholder(format, shape)});
 }

@@ -126,7 +126,8 @@ std::optional<Encoding> encoding_for(WeightFormat format, int64_t columns, DType
   return columns % encoding.group == 0 ? std::optional(std::move(encoding)) : std::nullopt;
 }
 
-Tensor quantized(Tensor source, Encoding encoding, const CodedTensor::Origin& origin, ScaleChoice choice) {
+Tensor quantized_tensor(Tensor source, Encoding encoding, const CodedTensor::Origin& origin,
+                        ScaleChoice choice) {
   if (source->shape().size() < 2 || !can_write(encoding, source->columns())) {
     fail("cannot quantize a tensor of rank {} with rows of {} to {}", source->shape().size(),
          source->columns(), encoding.name);

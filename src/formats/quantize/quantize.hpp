@@ -24,7 +24,7 @@ enum class ScaleChoice {
 
 // `source` in an encoding from encoding_for, rounded when it is read. The codes depend on nothing but the
 // values. Each matrix of a stack has its own tensor scale. A value that is not finite is an error.
-Tensor quantized(Tensor source, Encoding encoding, const CodedTensor::Origin& origin = {},
-                 ScaleChoice choice = ScaleChoice::least_error);
+Tensor quantized_tensor(Tensor source, Encoding encoding, const CodedTensor::Origin& origin = {},
+                        ScaleChoice choice = ScaleChoice::least_error);
 
 }  // namespace assay

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "measure/arithmetic.hpp"
+
 namespace assay {
 namespace {
 
@@ -52,15 +54,8 @@ void merge(Portion& sum, const Portion& more) {
 
 // A rounding that a launch took in does not settle it: the kernel may still multiply in f32.
 Limit peak_of(const Launch& launch) {
-  const auto* linear = std::get_if<fused::Linear>(&launch.work);
-  if (linear == nullptr) return Limit::f32_peak;
-  const auto multiplies_in = [&](std::string_view type) {
-    return launch.kernel.starts_with(fmt::format("matmul_{}", type)) ||
-           launch.kernel.starts_with(fmt::format("experts_{}", type));
-  };
-  if (linear->rounding == DType::q8 && multiplies_in("int8")) return Limit::int8_peak;
-  if (linear->rounding == DType::bf16 && multiplies_in("bf16")) return Limit::bf16_peak;
-  return Limit::f32_peak;
+  const DType type = arithmetic_of(launch);
+  return type == DType::q8 ? Limit::int8_peak : type == DType::bf16 ? Limit::bf16_peak : Limit::f32_peak;
 }
 
 bool only_passes_activations(const Graph& graph, const Launch& launch) {

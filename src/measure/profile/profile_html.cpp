@@ -118,7 +118,7 @@ std::string header(const Profile& profile) {
     html += element(
         "p", fmt::format("{}, {} of {} weights, {} activations, {} KV cache", model->family,
                          format_bytes(model->weight_bytes), model->random_weights ? "random" : "stored",
-                         name_of(model->activations), name_of(model->kv)));
+                         model->activations, name_of(model->kv)));
   }
   html += element("p", fmt::format("{}: {}", report.machine.device.device,
                                    trimmed(format_machine(report.machine.device))));

@@ -209,13 +209,29 @@ HWY_NOINLINE void read_integer_scales(const CodedProduct& product, const CodedLa
               });
 }
 
+// One of kMaxPanelsBeside parts of a block of every panel, with a line more for the scales. Memory serves the
+// streams faster when it is asked for them in turns.
+template <int kBlockBytes>
+HWY_INLINE void prefetch_part(const std::byte* blocks, int64_t panel_stride, int64_t part) {
+  constexpr int64_t kPartBytes = round_up(kBlockBytes / kMaxPanelsBeside, kCacheLine);
+  ASSAY_UNROLL
+  for (int64_t at = 0; at < kPartBytes; at += kCacheLine) {
+    ASSAY_UNROLL
+    for (int panel = 0; panel < kMaxPanelsBeside; ++panel)
+      __builtin_prefetch(blocks + panel * panel_stride + part * kPartBytes + at);
+  }
+  if (kMaxPanelsBeside * kPartBytes == kBlockBytes)
+    __builtin_prefetch(blocks + part * panel_stride + kBlockBytes);
+}
+
 template <typename Kind, bool kHasDot, bool kLoneRow>
 HWY_NOINLINE void multiply_codes(const CodedProduct& given) {
   using Product = BlockProduct<Kind, kHasDot>;
   constexpr int kBlockBytes = Kind::Codes::kBits * 4 * kPanelWidth;
-  constexpr int kPrefetches = kBlockBytes / kCacheLine + 1;  // The one more covers the scales.
   const CodedProduct product = given;
   const CodedLayout& layout = *product.layout;
+  const bool is_streaming =
+      kLoneRow || (product.prefetch.step == kCacheLine && product.panel_count == kMaxPanelsBeside);
   const int group_blocks = layout.group_blocks;
   const int64_t prefetch_step =
       divide_up(layout.segment_bytes / layout.segment_blocks * product.prefetch.step, kCacheLine);
@@ -237,10 +253,11 @@ HWY_NOINLINE void multiply_codes(const CodedProduct& given) {
       SpreadBlock<Kind> lone;
       kLoneRow ? lone.spread(*blocks, rows.zero_code) : rows.take(blocks);
       for (int64_t panel = 0, at = 0; panel < product.panel_count; ++panel, at += product.panel_stride) {
-        ASSAY_UNROLL
-        for (int line = 0; line < kPrefetches; ++line) {
-          if (kLoneRow || line * kCacheLine < prefetch_step)
-            __builtin_prefetch(ahead + at + line * kCacheLine);
+        if (is_streaming) {
+          prefetch_part<kBlockBytes>(ahead, product.panel_stride, panel);
+        } else {
+          for (int64_t line = 0; line < prefetch_step; line += kCacheLine)
+            __builtin_prefetch(ahead + at + line);
         }
         const float* const steps = scales[panel].steps() + group_at;
         if constexpr (kLoneRow) {

@@ -9,7 +9,7 @@ constexpr int64_t kStreams = PackedWeight::kStreams;
 static_assert(kStreams <= kMaxPanelsBeside);
 // How far ahead a kernel that is bound by memory prefetches each stream.
 constexpr int64_t kStreamAheadBytes = 384;
-constexpr int64_t kCodedAheadBytes = 512;
+constexpr int64_t kCodedAheadBytes = 768;
 // How much of each stream a waiting thread may fetch.
 constexpr int64_t kWaitAheadBytes = 48 << 10;
 

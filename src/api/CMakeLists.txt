@@ -1,6 +1,7 @@
 assay_library(api
   SOURCES
     batch_file.cpp
+    checkpoint_layout.cpp
     compute.cpp
     conversation.cpp
     generator.cpp
@@ -12,6 +13,7 @@ assay_library(api
     model_text.cpp
     policy.cpp
     prompts.cpp
+    quantize_model.cpp
     reply.cpp
     score.cpp
     version.cpp

@@ -47,8 +47,20 @@ TableOnDisk summarize_table(const op::FetchRows& table) {
           .bytes = matrix.bytes()};
 }
 
-WeightSummary summarize_weights(const Graph& graph, bool from_headers) {
-  WeightSummary summary = {.from_headers = from_headers};
+// Those of a tied table that is held in two formats.
+int64_t repeated_parameters(const std::vector<ChosenMatrix>& matrices) {
+  std::set<std::string_view> modules;
+  int64_t count = 0;
+  for (const auto& [module, role, tensor] : matrices) {
+    if (!modules.insert(module).second) count += tensor->rows() * tensor->columns();
+  }
+  return count;
+}
+
+WeightSummary summarize_weights(const Decoder& decoder, bool from_headers) {
+  const Graph& graph = decoder.graph;
+  WeightSummary summary = {.from_headers = from_headers,
+                           .parameters = -repeated_parameters(decoder.matrices)};
   std::map<Role, RoleWeights> roles;
   std::map<Value, Role> first_role;
   std::set<std::pair<Value, Role>> counted;
@@ -160,7 +172,7 @@ Inspection inspect_model(const std::string& name, const ComputeOptions& options,
     const Decoder decoder = build_decoder(files, compute.engine.for_decoder(1, 1));
     found.policy.activations = settled(found.policy.activations, decoder.graph);
     found.layer_groups = group_layers(decoder.graph);
-    found.weights = summarize_weights(decoder.graph, files.checkpoint.has_value());
+    found.weights = summarize_weights(decoder, files.checkpoint.has_value());
     // How much memory happens to be free is no fault of the model or the options.
     found.memory = measure_memory(compute, files, decoder.ports.kv_groups,
                                   options.memory_bytes ? found.unsupported : found.notes);

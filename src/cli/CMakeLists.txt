@@ -14,6 +14,7 @@ assay_library(cli
     line_reader.cpp
     options.cpp
     profile_command.cpp
+    quantize_command.cpp
     reply_display.cpp
     run_command.cpp
     score_command.cpp

@@ -15,6 +15,7 @@ int run_chat(const ChatOptions& options);
 int run_score(const ScoreOptions& options);
 int run_tokenize(const TokenizeOptions& options);
 int run_inspect(const InspectOptions& options);
+int run_quantize(const QuantizeOptions& options);
 int run_bench(const BenchOptions& options);
 int run_profile(const ProfileOptions& options);
 int run_compare(const CompareOptions& options);

@@ -55,6 +55,15 @@ inline constexpr CommandHelp kInspectHelp = {"inspect",
   assay inspect HuggingFaceTB/SmolLM2-135M-Instruct
   assay inspect ./my-model --context 4096 --kv f32 --json)"};
 
+inline constexpr CommandHelp kQuantizeHelp = {
+    "quantize", "Write a quantized checkpoint: MLX, NVFP4 or FP8",
+    R"(The result gives the bits that the model gives with the same --weights. The roles are embed,
+attn_qkv, attn_out, mlp, experts, router and head. The router changes only when it is named.
+
+Examples:
+  assay quantize HuggingFaceTB/SmolLM2-135M-Instruct ./smol-q4 --weights q4,attn_out=q8
+  assay quantize ./my-model ./my-model-nvfp4 --weights nvfp4,embed=stored,head=stored)"};
+
 inline constexpr CommandHelp kBenchHelp = {"bench", "Measure the machine, its kernels or a model",
                                            R"(Examples:
   assay bench limits

@@ -21,6 +21,7 @@ struct Dispatch {
   int operator()(const ScoreOptions& options) const { return run_score(options); }
   int operator()(const TokenizeOptions& options) const { return run_tokenize(options); }
   int operator()(const InspectOptions& options) const { return run_inspect(options); }
+  int operator()(const QuantizeOptions& options) const { return run_quantize(options); }
   int operator()(const BenchOptions& options) const { return run_bench(options); }
   int operator()(const ProfileOptions& options) const { return run_profile(options); }
   int operator()(const CompareOptions& options) const { return run_compare(options); }

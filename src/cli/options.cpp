@@ -172,6 +172,17 @@ void add_flags(CLI::App& command, InspectOptions& options) {
   add_flags(command, options.compute);
 }
 
+void add_flags(CLI::App& command, QuantizeOptions& options) {
+  const Flags flags(command, "Options");
+  QuantizeRequest& request = options.request;
+  flags.text("MODEL", "", request.model, "A folder, or a hub id: owner/name[@revision]")->required();
+  flags.text("OUT", "", request.destination, "A new or empty folder")->required();
+  flags.text("--weights", "NAME", request.weights, "q8, q6, q5, q4, nvfp4 or fp8; by role: q4,head=q8")
+      ->required();
+  flags.integer("--threads", request.threads, 1, "Default: the cores that this process may use");
+  flags.json(options.json);
+}
+
 void add_flags(CLI::App& command, BenchOptions& options) {
   const Flags flags(command, "Options");
   if (options.suite == BenchSuite::ops) {
@@ -291,6 +302,7 @@ Command parse_command_line(int argc, const char* const* argv) {
   ScoreOptions score;
   TokenizeOptions tokenize;
   InspectOptions inspect;
+  QuantizeOptions quantize;
   BenchOptions bench_limits = {.suite = BenchSuite::limits};
   BenchOptions bench_ops = {.suite = BenchSuite::ops};
   BenchOptions bench_block = {.suite = BenchSuite::block};
@@ -305,6 +317,7 @@ Command parse_command_line(int argc, const char* const* argv) {
   add_command(app, kScoreHelp, score, result);
   add_command(app, kTokenizeHelp, tokenize, result);
   add_command(app, kInspectHelp, inspect, result);
+  add_command(app, kQuantizeHelp, quantize, result);
   CLI::App& bench = *add_command(app, kBenchHelp).require_subcommand(1);
   add_command(bench, kBenchLimitsHelp, bench_limits, result);
   add_command(bench, kBenchOpsHelp, bench_ops, result);

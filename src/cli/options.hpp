@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "api/compute.hpp"
+#include "api/quantize_model.hpp"
 #include "api/reply.hpp"
 #include "base/token.hpp"
 
@@ -65,6 +66,11 @@ struct InspectOptions {
   ComputeOptions compute;
 };
 
+struct QuantizeOptions {
+  QuantizeRequest request;
+  bool json = false;
+};
+
 enum class BenchSuite { limits, ops, block, rope, head, model };
 
 struct BenchOptions {
@@ -116,8 +122,9 @@ struct PrintText {
   std::string text;
 };
 
-using Command = std::variant<PrintText, RunOptions, ChatOptions, ScoreOptions, TokenizeOptions,
-                             InspectOptions, BenchOptions, ProfileOptions, CompareOptions, CheckOptions>;
+using Command =
+    std::variant<PrintText, RunOptions, ChatOptions, ScoreOptions, TokenizeOptions, InspectOptions,
+                 QuantizeOptions, BenchOptions, ProfileOptions, CompareOptions, CheckOptions>;
 
 // A usage error is an Error.
 Command parse_command_line(int argc, const char* const* argv);

@@ -95,6 +95,29 @@ TEST_P(OnEachDevice, RoundsAParameterToItsFormat) {
   EXPECT_THAT(copy_of(session.floats(product)), ElementsAre(256));
 }
 
+TEST_P(OnEachDevice, QuantizesAParameterFromFloats) {
+  const Value picks = graph.input("picks", {1, 96});
+  Floats values(96);
+  for (size_t i = 0; i < values.size(); ++i) values[i] = static_cast<float>(i % 32) / 31;
+  Floats last(96);
+  last.back() = 1;
+  // Each bound is the format's step at a value of 1. The search may clip a group's ends by as much.
+  for (const auto& [format, bound] : {std::pair(Format::q8, 1.0F / 255),
+                                      {Format::q4, 1.0F / 15},
+                                      {Format::nvfp4, 1.0F / 3},
+                                      {Format::fp8, 1.0F / 8}}) {
+    const Value matrix = graph.parameter(name_of(format), {1, 96}, format);
+    const Value picked = graph.matmul(picks, matrix);
+    Session session = compile({picked});
+    session.set_parameter(matrix, values);
+    session.set_input(picks, last);
+    session.run();
+    EXPECT_NEAR(session.floats(picked)[0], 1, bound) << name_of(format);
+    EXPECT_TRUE(
+        refuses([&] { session.set_parameter(matrix, Floats(96, NAN)); }, {"parameter", "not finite"}));
+  }
+}
+
 TEST_P(OnEachDevice, RandomParametersFollowTheirSeedAndRangeInEveryFormat) {
   const Value ones = graph.input("ones", {1, 64});
   Floats first_column(64);
@@ -304,6 +327,8 @@ TEST_P(OnEachDevice, RefusesDataThatDoesNotFit) {
   EXPECT_TRUE(
       refuses([&] { session.randomize_parameter(weight, {.radius = INFINITY}); }, {"weight", "finite"}));
   EXPECT_TRUE(refuses([&] { session.randomize_parameter(codes, {.center = 1}); }, {"codes", "center"}));
+  EXPECT_TRUE(refuses([&] { compile({graph.matmul(x, codes)}).set_parameter(codes, Floats(2)); },
+                      {"codes", "rows of 2", "q4_g64"}));
 }
 
 }  // namespace

@@ -156,7 +156,8 @@ def test_a_usage_error_points_to_the_help(arguments, words):
 
 
 @pytest.mark.parametrize(
-    "name", ["", "run", "chat", "score", "tokenize", "inspect", "bench", "bench limits", "bench model"]
+    "name",
+    ["", "run", "chat", "score", "tokenize", "inspect", "quantize", "bench", "bench limits", "bench model"],
 )
 def test_help_has_examples(name):
     usage, examples = assay(*name.split(), "--help").stdout.split("Examples:")

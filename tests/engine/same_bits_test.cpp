@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <array>
+#include <set>
 #include <span>
 
 #include "backends/cpu/cpu_backend.hpp"
@@ -21,6 +22,7 @@ constexpr int kNewTokens = 10;
 // Changing a hash means raising kNumericsVersion.
 constexpr int kHashedNumericsVersion = 1;
 constexpr uint64_t kHash = 16699652245379258636U;
+constexpr uint64_t kQuantizedHash = 3112156945665739456U;
 constexpr uint64_t kGemmaAndExpertsHash = 2748914516871863314U;
 
 // kHash covers the first kFirstFamilies of these.
@@ -43,18 +45,47 @@ constexpr std::string_view kWideGemmaConfig = R"({"model_type": "gemma4_text", "
 struct Policy {
   const char* name;
   DType kv;
-  DType activations;
+  ActivationChoice activations;
+  WeightChoice weights;
 };
 constexpr std::array<Policy, 3> kPolicies = {{{"f16_kv", DType::f16, DType::f32},
                                               {"f32_kv", DType::f32, DType::f32},
                                               {"bf16_activations", DType::f16, DType::bf16}}};
+
+// Dense, and with experts. Groups divide their rows.
+constexpr std::array<std::string_view, 2> kQuantizedConfigs = {
+    R"({"model_type": "qwen3", "dtype": "bfloat16", "vocab_size": 260, "hidden_size": 96,
+  "intermediate_size": 128, "num_hidden_layers": 2, "num_attention_heads": 2, "num_key_value_heads": 1,
+  "head_dim": 48})",
+    R"({"model_type": "gemma4_text", "dtype": "bfloat16", "vocab_size": 260, "hidden_size": 96,
+  "intermediate_size": 64, "num_hidden_layers": 2, "num_attention_heads": 2, "num_key_value_heads": 1,
+  "head_dim": 32, "global_head_dim": 48, "sliding_window": 300, "hidden_size_per_layer_input": 0,
+  "enable_moe_block": true, "num_experts": 6, "top_k_experts": 2, "moe_intermediate_size": 64})"};
+
+std::vector<Policy> int8_policies() {
+  WeightChoice mixed(WeightFormat::nvfp4);
+  mixed.set(Role::attn_qkv, WeightFormat::q8);
+  mixed.set(Role::attn_out, WeightFormat::q5);
+  mixed.set(Role::router, WeightFormat::q8);
+  mixed.set(Role::head, WeightFormat::q6);
+  return {{"q4", DType::f16, kAutoActivations, WeightChoice(WeightFormat::q4)},
+          {"mixed_with_q8_kv", DType::q8, DType::q8, mixed}};
+}
+
+ModelFiles random_model(std::string_view config) {
+  return {ConfigFile::parse(config, "config.json"), std::nullopt};
+}
 
 // Requests on one model, whose replies cross the ends of pages and of blocks of keys.
 class Scenario {
  public:
   Scenario(ModelFiles model, const Policy& policy, uint64_t seed) : model_(std::move(model)), seed_(seed) {
     const int context = std::min(576, describe_decoder(model_.config).max_context);
-    options = {.kv = policy.kv, .activations = policy.activations, .context = context, .prefix_cache = false};
+    options = {.kv = policy.kv,
+               .activations = policy.activations,
+               .weights = policy.weights,
+               .context = context,
+               .prefix_cache = false};
 
     const int long_size = context / 256 * 256 - between(1, kNewTokens - 2);
     const std::vector<TokenId> long_prompt = test::random_tokens(seed, long_size);
@@ -172,13 +203,7 @@ void check_targets(Scenario scenario, const std::vector<Reply>& expected) {
   }
 }
 
-using SameBits = testing::TestWithParam<std::tuple<int, int>>;
-
-// --gtest_random_seed=N explores other requests and settings.
-TEST_P(SameBits, WhateverElseChanges) {
-  const auto [family, policy] = GetParam();
-  const Scenario scenario(test::tiny_model(kFamilies[family]), kPolicies[policy],
-                          random_bits(random_bits(GTEST_FLAG_GET(random_seed), family), policy));
+void check_all(const Scenario& scenario) {
   const std::vector<Reply> expected = scenario.run();
   check_threads(scenario, expected);
   check_chunks(scenario, expected);
@@ -186,7 +211,19 @@ TEST_P(SameBits, WhateverElseChanges) {
   check_prefill_against_decode(scenario, expected);
   check_prefix_hits(scenario, expected);
   check_preemption(scenario, expected);
-  if (scenario.options.activations == DType::f32) check_targets(scenario, expected);
+  if (scenario.options.activations != DType::bf16) check_targets(scenario, expected);
+}
+
+// --gtest_random_seed=N explores other requests and settings.
+uint64_t seed_of(int model, int policy) {
+  return random_bits(random_bits(GTEST_FLAG_GET(random_seed), model), policy);
+}
+
+using SameBits = testing::TestWithParam<std::tuple<int, int>>;
+
+TEST_P(SameBits, WhateverElseChanges) {
+  const auto [family, policy] = GetParam();
+  check_all(Scenario(test::tiny_model(kFamilies[family]), kPolicies[policy], seed_of(family, policy)));
 }
 
 INSTANTIATE_TEST_SUITE_P(Families, SameBits,
@@ -197,16 +234,38 @@ INSTANTIATE_TEST_SUITE_P(Families, SameBits,
                                   kPolicies[std::get<1>(test.param)].name;
                          });
 
-void expect_hash(std::string_view wide_config, std::span<const char* const> families, uint64_t expected) {
+using SameInt8Bits = SameBits;
+
+TEST_P(SameInt8Bits, WhateverElseChanges) {
+  const auto [model, policy] = GetParam();
+  const Scenario scenario(random_model(kQuantizedConfigs[model]), int8_policies()[policy],
+                          seed_of(model, policy));
+  Engine engine = scenario.engine();
+  std::set<std::string> kernels;
+  for (const Launch& launch : engine.program().launches()) {
+    if (!std::holds_alternative<fused::Linear>(launch.work)) continue;
+    if (launch.label.role == Role::router &&
+        scenario.options.weights.of(Role::router) == WeightFormat::stored)
+      continue;
+    kernels.insert(launch.kernel.substr(0, launch.kernel.find("int8")));
+  }
+  ASSERT_EQ(kernels,
+            model == 0 ? std::set<std::string>({"matmul_"}) : std::set<std::string>({"experts_", "matmul_"}));
+  check_all(scenario);
+}
+
+INSTANTIATE_TEST_SUITE_P(Quantized, SameInt8Bits,
+                         testing::Combine(testing::Range(0, 2), testing::Range(0, 2)), [](const auto& test) {
+                           return std::string(std::get<0>(test.param) == 0 ? "dense_" : "experts_") +
+                                  int8_policies()[std::get<1>(test.param)].name;
+                         });
+
+void expect_hash(std::vector<Scenario> scenarios, uint64_t expected) {
   ASSERT_EQ(kNumericsVersion, kHashedNumericsVersion) << "record the hash of the new version";
   ASSERT_FALSE(cpu_targets().empty());
-  // The tiny checkpoints are too narrow to show the order in which a long sum is taken.
-  std::vector<ModelFiles> models = {{ConfigFile::parse(wide_config, "config.json"), std::nullopt}};
-  for (const char* family : families) models.push_back(test::tiny_model(family));
   for (const std::string& target : cpu_targets()) {
     uint64_t hash = 0;
-    for (const ModelFiles& model : models) {
-      Scenario scenario(model, kPolicies[0], 1);
+    for (Scenario& scenario : scenarios) {
       scenario.cpu.isa = target;
       for (const Reply& reply : scenario.run()) {
         for (const uint32_t word : reply.bits()) hash = random_bits(hash, word);
@@ -215,6 +274,21 @@ void expect_hash(std::string_view wide_config, std::span<const char* const> fami
     EXPECT_EQ(hash, expected) << "bits have changed on " << target
                               << ": undo that, or raise kNumericsVersion";
   }
+}
+
+void expect_hash(std::string_view wide_config, std::span<const char* const> families, uint64_t expected) {
+  // The tiny checkpoints are too narrow to show the order in which a long sum is taken.
+  std::vector<Scenario> scenarios = {{random_model(wide_config), kPolicies[0], 1}};
+  for (const char* family : families) scenarios.emplace_back(test::tiny_model(family), kPolicies[0], 1);
+  expect_hash(std::move(scenarios), expected);
+}
+
+TEST(NumericsVersion, NamesTheBitsOfInt8OnEveryTarget) {
+  std::vector<Scenario> scenarios;
+  for (const std::string_view config : kQuantizedConfigs) {
+    for (const Policy& policy : int8_policies()) scenarios.emplace_back(random_model(config), policy, 1);
+  }
+  expect_hash(std::move(scenarios), kQuantizedHash);
 }
 
 TEST(NumericsVersion, NamesTheBitsOfEveryFamilyOnEveryTarget) {

@@ -15,13 +15,16 @@ std::vector<int32_t> count_from(int32_t first, size_t count) {
 
 }  // namespace
 
-Sequence::Sequence(Backend& backend, const ModelFiles& model, int context) {
-  Decoder decoder =
-      build_decoder(model, {.context = context, .page_tokens = backend.page_tokens(), .kv = DType::f32});
+Sequence::Sequence(Backend& backend, const ModelFiles& model, int context)
+    : Sequence(backend, model, DecoderOptions{.context = context, .kv = DType::f32}) {}
+
+Sequence::Sequence(Backend& backend, const ModelFiles& model, DecoderOptions options) {
+  options.page_tokens = backend.page_tokens();
+  Decoder decoder = build_decoder(model, options);
   ports_ = decoder.ports;
   const int64_t pages = decoder.graph.shape(ports_.kv_groups[0].page_table).columns();
   program_ = backend.compile(std::move(decoder.graph),
-                             {.extents = {.tokens = context, .sequences = 1, .outputs = 1},
+                             {.extents = {.tokens = options.context, .sequences = 1, .outputs = 1},
                               .pages = std::vector<int64_t>(ports_.kv_groups.size(), pages)});
   for (const KvGroup& group : ports_.kv_groups) program_->write(group.page_table, count_from(0, pages));
 }

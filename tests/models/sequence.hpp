@@ -8,10 +8,13 @@
 
 namespace assay::test {
 
-// One sequence on a decoder's graph with f32 KV, driven without the engine.
+// One sequence on a decoder's graph driven without the engine.
 class Sequence {
  public:
+  // With f32 KV.
   Sequence(Backend& backend, const ModelFiles& model, int context);
+  // The size of a page is the back end's.
+  Sequence(Backend& backend, const ModelFiles& model, DecoderOptions options);
 
   // Appends the tokens, and returns the logits that follow the last.
   std::vector<float> feed(const std::vector<int32_t>& tokens);

@@ -25,14 +25,19 @@ fs::path resolved(const fs::path& destination) {
 
 }  // namespace
 
-StagedFolder::StagedFolder(const fs::path& destination) : destination_(resolved(destination)) {
-  std::error_code error;
-  if (has_entry(destination_) &&
-      !(fs::is_directory(destination_, error) && fs::is_empty(destination_, error))) {
+void StagedFolder::require_free(const fs::path& destination) {
+  const fs::path path = resolved(destination);
+  if (std::error_code error;
+      has_entry(path) && !(fs::is_directory(path, error) && fs::is_empty(path, error))) {
     throw Error({.file = destination.string(),
                  .found = "that it exists, and is not an empty folder",
                  .remedy = "Name a new folder, or remove this one."});
   }
+}
+
+StagedFolder::StagedFolder(const fs::path& destination) : destination_(resolved(destination)) {
+  require_free(destination);
+  std::error_code error;
   // Another run may be at work, or may have been killed.
   for (int attempt = 0;; ++attempt) {
     path_ = fmt::format("{}.{}.tmp", destination_.string(), attempt);

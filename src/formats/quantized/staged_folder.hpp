@@ -9,6 +9,8 @@ namespace assay::quantized {
 class StagedFolder {
  public:
   // Anything at `destination` but an empty folder is an error.
+  static void require_free(const std::filesystem::path& destination);
+
   explicit StagedFolder(const std::filesystem::path& destination);
   ~StagedFolder();
   StagedFolder(const StagedFolder&) = delete;

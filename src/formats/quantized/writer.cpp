@@ -113,12 +113,20 @@ void copy_model_files(const fs::path& source, const fs::path& destination) {
   }
 }
 
+void untie_head(Json& config) {
+  config["tie_word_embeddings"] = false;
+  if (const auto text = config.find("text_config"); text != config.end() && text->is_object())
+    (*text)["tie_word_embeddings"] = false;
+}
+
 void write_model_files(const std::vector<NamedTensor>& tensors, WrittenDialect dialect,
-                       const fs::path& source, const fs::path& destination) {
+                       const WriteOptions& options, const fs::path& destination) {
+  const fs::path& source = options.source;
   const fs::path path = source / "config.json";
   Json config = parse_python_json(read_text_file(path, kMaxJsonFileBytes), path.string());
   if (!config.is_object()) fail("{}: not a JSON object", path.string());
   write_settings(tensors, dialect, config);
+  if (options.unties_head) untie_head(config);
   replace_file(destination / "config.json",
                config.dump(2, ' ', false, Json::error_handler_t::replace) + "\n");
   copy_model_files(source, destination);
@@ -208,7 +216,7 @@ bool write_checkpoint(const std::vector<NamedTensor>& tensors, const WriteOption
   // The writer catches Ctrl-C, so it must outlive the folder.
   Writer writer(options, pool, total_bytes);
   StagedFolder folder(options.destination);
-  write_model_files(tensors, dialect, options.source, folder.path());
+  write_model_files(tensors, dialect, options, folder.path());
   if (shards.size() > 1) replace_file(folder.path() / kShardIndexFile, index_of(shards, total_bytes));
   for (const ShardPlan& shard : shards) {
     writer.write(shard, folder.path(), dialect == WrittenDialect::mlx ? "mlx" : "pt");

@@ -22,6 +22,8 @@ struct WriteOptions {
   std::filesystem::path source;
   // An empty folder, or a new name in one that exists.
   std::filesystem::path destination;
+  // Makes the config say that the head is not the embedding.
+  bool unties_head = false;
   // A shard is larger only if it holds a single tensor.
   int64_t shard_bytes = int64_t{4} << 30;
   // Called on the calling thread, with bytes of tensor data. It may throw.

@@ -29,7 +29,8 @@ Names usual_files(ModelPart part) {
     return {"hf_quant_config.json", "quantize_config.json", "quant_config.json", "generation_config.json",
             "config.json"};
   }
-  return {"chat_template.jinja", "special_tokens_map.json", "tokenizer_config.json", "tokenizer.json"};
+  return {"chat_template.jinja", "chat_template.json", "special_tokens_map.json", "tokenizer_config.json",
+          "tokenizer.json"};
 }
 
 bool is_named_template(const std::string& file) {

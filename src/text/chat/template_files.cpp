@@ -93,7 +93,11 @@ TemplateSource read_chat_template(const fs::path& file) {
 
 Sources find_chat_templates(const fs::path& folder) {
   Sources sources = templates_in_files(folder);
-  return sources.empty() ? templates_in_json(folder / "tokenizer_config.json") : sources;
+  // Some multimodal models have a template only in the last, which was written for their image processor.
+  for (const char* file : {"tokenizer_config.json", "chat_template.json"}) {
+    if (sources.empty()) sources = templates_in_json(folder / file);
+  }
+  return sources;
 }
 
 Json read_special_tokens(const fs::path& folder) {

@@ -311,8 +311,15 @@ TEST(TemplateFiles, AFolderMayHaveNoTemplate) {
   const TempFolder folder;
   EXPECT_FALSE(ChatTemplate::from_folder(folder.path()));
   folder.write("tokenizer_config.json", R"({"chat_template": null})");
-  folder.write("chat_template.json", R"({"chat_template": "for processors"})");
   EXPECT_FALSE(ChatTemplate::from_folder(folder.path()));
+}
+
+TEST(TemplateFiles, TheImageProcessorsTemplateIsTheLastResort) {
+  const TempFolder folder;
+  folder.write("chat_template.json", R"({"chat_template": "processor"})");
+  EXPECT_EQ(render_folder(folder), "processor");
+  folder.write("tokenizer_config.json", R"({"chat_template": "tokenizer"})");
+  EXPECT_EQ(render_folder(folder), "tokenizer");
 }
 
 TEST(TemplateFiles, FilesOverrideTheConfigAndToolsPickToolUse) {

@@ -97,6 +97,22 @@ std::vector<T> read_list(const ConfigFile& config, std::string_view key, const J
   return items;
 }
 
+// An object is a list, and settings may have a key for each of 50,000 modules. Those are read in order, so a
+// search of a long list starts where the last one ended.
+const Json* find_member(const Json::object_t& object, std::string_view key) {
+  constexpr size_t kLong = 256;
+  thread_local size_t last_place = 0;
+  const bool is_long = object.size() >= kLong;
+  for (size_t step = 0; step < object.size(); ++step) {
+    const size_t place = is_long ? (last_place + step) % object.size() : step;
+    const auto& [name, value] = *(object.begin() + static_cast<std::ptrdiff_t>(place));
+    if (name != key) continue;
+    if (is_long) last_place = place;
+    return &value;
+  }
+  return nullptr;
+}
+
 }  // namespace
 
 ConfigFile ConfigFile::read(const std::filesystem::path& path) {
@@ -114,8 +130,8 @@ ConfigFile::ConfigFile(Json object, std::string path)
 }
 
 const Json* ConfigFile::find(std::string_view key) const {
-  const auto entry = object_->find(std::string(key));
-  return entry == object_->end() || entry->is_null() ? nullptr : &*entry;
+  const Json* value = find_member(object_->get_ref<const Json::object_t&>(), key);
+  return value == nullptr || value->is_null() ? nullptr : value;
 }
 
 bool ConfigFile::has(std::string_view key) const { return find(key) != nullptr; }

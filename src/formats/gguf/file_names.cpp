@@ -5,19 +5,12 @@
 #include <optional>
 
 #include "base/error.hpp"
+#include "formats/lower_case.hpp"
 
 namespace assay::gguf {
 namespace {
 
 constexpr std::string_view kSuffix = ".gguf";
-
-std::string in_lower_case(std::string_view text) {
-  std::string lower(text);
-  for (char& letter : lower) {
-    if (letter >= 'A' && letter <= 'Z') letter = static_cast<char>(letter - 'A' + 'a');
-  }
-  return lower;
-}
 
 // STEM-00001-of-00003.gguf, or just STEM.gguf.
 struct NameParts {
@@ -45,7 +38,7 @@ NameParts parse_name(std::string_view name) {
 }
 
 bool starts_a_model(const std::string& file) {
-  const std::string name = in_lower_case(std::string_view(file).substr(file.rfind('/') + 1));
+  const std::string name = lower_case(std::string_view(file).substr(file.rfind('/') + 1));
   // macOS leaves `._NAME` files beside those that it copies.
   return has_gguf_suffix(name) && parse_name(name).split == 1 && !name.starts_with('.') &&
          name.find("mmproj") == std::string::npos && !name.starts_with("imatrix") &&
@@ -53,14 +46,14 @@ bool starts_a_model(const std::string& file) {
 }
 
 bool ends_in_tag(const std::string& file, std::string_view tag) {
-  const std::string stem = "/" + in_lower_case(parse_name(file).stem);
-  return stem.size() > tag.size() && stem.ends_with(in_lower_case(tag)) &&
+  const std::string stem = "/" + lower_case(parse_name(file).stem);
+  return stem.size() > tag.size() && stem.ends_with(lower_case(tag)) &&
          std::string_view("/-._").find(stem[stem.size() - tag.size() - 1]) != std::string_view::npos;
 }
 
 }  // namespace
 
-bool has_gguf_suffix(std::string_view name) { return in_lower_case(name).ends_with(kSuffix); }
+bool has_gguf_suffix(std::string_view name) { return lower_case(name).ends_with(kSuffix); }
 
 std::vector<std::string> split_names(const std::string& first) {
   const NameParts parts = parse_name(first);

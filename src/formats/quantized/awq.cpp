@@ -1,6 +1,7 @@
 // AutoAWQ's GEMM layout.
 
 #include "base/known_encodings.hpp"
+#include "formats/lower_case.hpp"
 #include "formats/quantized/dialect.hpp"
 #include "formats/quantized/name_list.hpp"
 #include "formats/quantized/packed_columns.hpp"

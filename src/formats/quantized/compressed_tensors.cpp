@@ -115,9 +115,10 @@ class CompressedTensors final : public Dialect {
     if (layer.is_router() || ignored_.contains(layer.name)) return {};
     // A target that names the module comes before one that names its class.
     const std::string_view type = layer.is_embedding() ? "Embedding" : "Linear";
+    int steps = 0;
     for (const std::string_view name : {layer.name, type}) {
       for (const auto& [targets, declared] : groups_) {
-        if (!targets.contains(name)) continue;
+        if (!targets.contains(name, steps)) continue;
         Encoding encoding = declared;
         if (encoding.scale == ScaleType::f32) encoding.scale = encodings::scale_type(layer.dtype);
         return encoding.kind == CodeKind::e4m3 ? encoding : layer.if_divisible(encoding);
@@ -136,8 +137,9 @@ class CompressedTensors final : public Dialect {
   // pass for those of a symmetric group.
   bool is_asymmetric(std::string_view module) const {
     bool is_named = false;
+    int steps = 0;
     for (const auto& [targets, encoding] : groups_) {
-      if (!targets.contains(module)) continue;
+      if (!targets.contains(module, steps)) continue;
       if (encoding.offset == OffsetKind::none) return false;
       is_named = true;
     }

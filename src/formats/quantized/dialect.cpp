@@ -53,7 +53,6 @@ BlockSize read_block_size(const ConfigFile& settings, std::string_view key) {
 }
 
 std::vector<std::string> module_keys(const ConfigFile& section) {
-  // A look-up by key is linear, so reading them all is quadratic.
   constexpr size_t kMaxKeys = 1 << 16;
   std::vector<std::string> keys = section.keys();
   if (keys.size() > kMaxKeys) {
@@ -61,13 +60,6 @@ std::vector<std::string> module_keys(const ConfigFile& section) {
                    "Restore the file that was published with the model.");
   }
   return keys;
-}
-
-std::string lower_case(std::string text) {
-  for (char& letter : text) {
-    if (letter >= 'A' && letter <= 'Z') letter = static_cast<char>(letter - 'A' + 'a');
-  }
-  return text;
 }
 
 }  // namespace assay::quantized

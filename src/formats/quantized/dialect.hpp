@@ -67,6 +67,4 @@ BlockSize read_block_size(const ConfigFile& settings, std::string_view key);
 // The keys of an object that has one for each module or group of modules.
 std::vector<std::string> module_keys(const ConfigFile& section);
 
-std::string lower_case(std::string text);
-
 }  // namespace assay::quantized

@@ -2,6 +2,7 @@
 // Either one multiplies.
 
 #include "base/known_encodings.hpp"
+#include "formats/lower_case.hpp"
 #include "formats/quantized/dialect.hpp"
 #include "formats/quantized/name_list.hpp"
 #include "formats/quantized/packed_rows.hpp"

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/known_encodings.hpp"
+#include "formats/lower_case.hpp"
 #include "formats/quantized/column_order.hpp"
 #include "formats/quantized/dialect.hpp"
 #include "formats/quantized/packed_columns.hpp"

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "base/known_encodings.hpp"
+#include "formats/lower_case.hpp"
 #include "formats/quantized/dialect.hpp"
 #include "formats/quantized/name_list.hpp"
 #include "formats/quantized/packed_rows.hpp"

@@ -23,9 +23,10 @@ Letters letters_between(unsigned char first, unsigned char last) {
 // those where it may end, so there is no backtracking.
 class Matcher {
  public:
-  explicit Matcher(std::string_view name) : name_(name) {}
+  Matcher(std::string_view name, int& steps) : name_(name), steps_(steps) {}
 
   bool matches_start(std::string_view expression) {
+    if (steps_ > kMaxSteps) return false;
     rest_ = expression;
     failed_ = expression.size() > kMaxExpressionBytes || name_.size() > kMaxNameBytes;
     const Places ends = alternatives(Places(1));
@@ -58,7 +59,16 @@ class Matcher {
     return ends;
   }
 
+  // The commonest piece by far, so it takes one step in place of one for each letter.
+  Places any_text(Places places) {
+    failed_ |= ++steps_ > kMaxSteps;
+    accept("?");
+    for (size_t shift = 1; shift <= name_.size(); shift *= 2) places |= places << shift;
+    return places & ~Places() >> (kMaxNameBytes - name_.size());
+  }
+
   Places repeated(const Places& starts) {
+    if (accept(".*")) return any_text(starts);
     const std::string_view piece = rest_;
     Places ends = atom(starts);
     const bool may_repeat = rest_.starts_with('*') || rest_.starts_with('+');
@@ -84,7 +94,7 @@ class Matcher {
       failed_ |= !accept(")");
       return ends;
     }
-    failed_ |= rest_.find_first_of("*+?{") == 0;
+    failed_ |= rest_.substr(0, 1).find_first_of("*+?{") == 0;
     const Letters letters = accept(".") ? ~Letters() : accept("[") ? letter_class() : letter();
     Places ends;
     if (failed_ || starts.none()) return ends;
@@ -121,7 +131,7 @@ class Matcher {
   std::string_view name_;
   std::string_view rest_;
   bool failed_ = false;
-  int steps_ = 0;  // Over all expressions.
+  int& steps_;  // Over all expressions.
 };
 
 std::string glob_expression(std::string_view glob) {
@@ -158,8 +168,13 @@ NameList::NameList(const std::vector<std::string>& entries, Syntax syntax) {
 }
 
 bool NameList::contains(std::string_view module) const {
+  int steps = 0;
+  return contains(module, steps);
+}
+
+bool NameList::contains(std::string_view module, int& steps) const {
   const auto matches = [&](std::string_view name) {
-    Matcher matcher(name);
+    Matcher matcher(name, steps);
     return std::ranges::any_of(expressions_,
                                [&](const std::string& text) { return matcher.matches_start(text); });
   };

@@ -25,6 +25,8 @@ class NameList {
   // An expression may have classes, groups, |, *, +, ?, ^, $, \d and \w. Others, and those that take too
   // long, match nothing.
   bool contains(std::string_view module) const;
+  // Lists that count their work in the same `steps`, from zero, share the limit on it.
+  bool contains(std::string_view module, int& steps) const;
 
  private:
   std::set<std::string, std::less<>> names_;

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "formats/folder.hpp"
+#include "formats/lower_case.hpp"
 #include "formats/quantized/dialect.hpp"
 #include "formats/untrusted_text.hpp"
 
@@ -75,6 +76,14 @@ DialectPtr find_dialect(const ConfigFile& config) {
   return nullptr;
 }
 
+// A family would only miss X.weight, and not say why.
+void refuse_undeclared_codes(const StoredTensors& stored) {
+  for (const auto& [name, tensor] : stored) {
+    if (name.ends_with(".qweight") || name.ends_with(".weight_packed"))
+      refuse_part(tensor, "a quantized weight, but no quantization settings in config.json or beside it");
+  }
+}
+
 std::map<std::string, Module> group_by_module(StoredTensors tensors) {
   std::map<std::string, Module> modules;
   for (auto& [name, tensor] : tensors) {
@@ -103,7 +112,10 @@ std::optional<Encoding> Quantization::declared_encoding(std::string_view module,
 
 PresentedTensors Quantization::assemble(StoredTensors& stored) const {
   PresentedTensors presented;
-  if (!dialect_) return presented;
+  if (!dialect_) {
+    refuse_undeclared_codes(stored);
+    return presented;
+  }
   for (auto& [prefix, module] : group_by_module(std::exchange(stored, {}))) {
     for (const auto& [part, feature] : kUnsupportedParts) {
       if (module.has(part)) refuse_encoding(module.take(part), feature);

@@ -281,23 +281,49 @@ TEST(DeclaredEncoding, Nvfp4HonoursItsIgnoreList) {
   EXPECT_EQ(declared(modelopt, "lm_head"), "float");
 }
 
+TEST(DeclaredEncoding, EachOfThousandsOfExpertsMayHaveAnEntry) {
+  std::string layers;
+  for (int i = 0; i < 2000; ++i) layers += fmt::format(R"("experts.{}": {{"quant_algo": "FP8"}},)", i);
+  const std::string settings = fmt::format(
+      R"({{"quant_algo": "MIXED_PRECISION", "quantized_layers": {{{} "last": {{"quant_algo": "NVFP4"}}}}}})",
+      layers);
+  // The second reading starts to search where the first ended, and must wrap around.
+  EXPECT_EQ(declared(settings, "last"), "nvfp4");
+  EXPECT_EQ(declared(settings, "experts.0.up_proj"), "fp8");
+}
+
 TEST(NameList, MatchesAsPythonsReDoes) {
   const auto matches = [](const std::string& expression) {
     return NameList({"re:" + expression}, NameList::Syntax::patterns).contains("model.layers.12.mlp.gate");
   };
-  for (const char* expression : {".*gate$", "model", R"(^model\.layers\.\d+\.(self_attn|mlp)\..*)",
-                                 ".*?[0-2]+.mlp", R"((?:\w+\.)*gates?$)", "x|.*[^a-f]ate", "((.*)*)*e$"}) {
+  for (const char* expression :
+       {".*gate$", "model", R"(^model\.layers\.\d+\.(self_attn|mlp)\..*)", ".*?[0-2]+.mlp",
+        R"((?:\w+\.)*gates?$)", "x|.*[^a-f]ate", "((.*)*)*e$", ".*.*$", ".*gate.*$"}) {
     EXPECT_TRUE(matches(expression)) << expression;
   }
-  for (const char* expression :
-       {"gate", ".*mlp$", R"(.*\.\d\.mlp)", ".*[3-9]", "((.*)*)*x", "(model", "[m", "m\\", "*"})
+  for (const char* expression : {"gate", ".*mlp$", R"(.*\.\d\.mlp)", ".*[3-9]", "((.*)*)*x", "(model", "[m",
+                                 "m\\", "*", ".*gate.", ".*mlp.*model", ".**"})
     EXPECT_FALSE(matches(expression)) << expression;
 }
 
-TEST(NameList, GivesUpOnAnEndlessExpression) {
-  std::string nested = ".";
-  for (int i = 0; i < 200; ++i) nested = "(" + nested + ")*";
-  EXPECT_FALSE(NameList({"re:" + nested + "x"}, NameList::Syntax::patterns).contains("lm_head"));
+TEST(NameList, FindsAFragmentAnywhere) {
+  const NameList list({"model.layers.1.mlp", "self_attn.*_proj"}, NameList::Syntax::fragments);
+  EXPECT_TRUE(list.contains("model.language_model.layers.1.mlp.up_proj"));
+  EXPECT_TRUE(list.contains("model.layers.2.self_attn.q_proj"));
+  EXPECT_FALSE(list.contains("model.layers.11.mlp.up_proj"));
+}
+
+TEST(NameList, AllGroupsShareOneLimitOnEndlessExpressions) {
+  std::string endless = std::string(200, '(') + ".";
+  for (int i = 0; i < 200; ++i) endless += ")*";
+  std::string groups;
+  for (int i = 0; i < 100; ++i)
+    groups += fmt::format(R"("{}": {{"targets": ["re:{}x"], "weights": {{}}}},)", i, endless);
+  const std::string settings = fmt::format(R"({{"quant_method": "compressed-tensors", "config_groups": {{{}
+      "late": {{"targets": ["re:lm_"], "weights": {{"num_bits": 2}}}},
+      "named": {{"targets": ["lm_head"], "weights": {{"num_bits": 4}}}}}}}})",
+                                           groups);
+  EXPECT_EQ(declared(settings, "lm_head"), "int4_row");
 }
 
 }  // namespace

@@ -90,6 +90,14 @@ TEST(QuantizedRefusals, AnUnsupportedEncodingThatOnlyATensorShowsIsNamedWithIt) 
   EXPECT_TRUE(refuses_part("awq", "weight", zeros("F16", {64, 64}), "beside the codes"));
 }
 
+TEST(QuantizedRefusals, PackedWeightsNeedTheirSettings) {
+  for (const auto& [model, part] : {std::pair{"awq", ".qweight"}, {"compressed_nvfp4", ".weight_packed"}}) {
+    RawCheckpoint raw = RawCheckpoint::of(model);
+    raw.files = {{"config.json", "{}"}};
+    EXPECT_TRUE(refuses([&] { raw.open(); }, {"model.safetensors", part, "no quantization settings"}));
+  }
+}
+
 TEST(QuantizedRefusals, EveryPartIsNeededInItsOwnTypeAndShape) {
   const std::map<std::string, std::vector<std::string>> parts = {
       {"awq", {"qzeros", "scales"}},          {"compressed_integers", {"weight_scale", "weight_zero_point"}},

@@ -28,7 +28,9 @@ Generator::Generator(Model& model, DefaultsScope scope)
   if (const std::optional<TokenId> end = writes_text() ? model.text().end_token() : std::nullopt) {
     defaults_.stop_tokens.push_back(*end);
   }
-  std::erase_if(defaults_.stop_tokens, [&](TokenId id) { return id >= model.info().vocabulary_size; });
+  const auto is_unknown = [&](TokenId id) { return id >= model.info().vocabulary_size; };
+  std::erase_if(defaults_.stop_tokens, is_unknown);
+  std::erase_if(defaults_.suppressed_tokens, is_unknown);
 }
 
 void Generator::check(const ReplySettings& settings) const {
@@ -56,6 +58,7 @@ Request Generator::make_request(const Prompt& prompt, const ReplySettings& setti
           .sampling = resolve_sampling(defaults_, settings.sampling),
           .max_new_tokens = settings.max_new_tokens,
           .stop_tokens = settings.ignore_eos ? std::vector<TokenId>() : stop_tokens(prompt),
+          .suppressed_tokens = defaults_.suppressed_tokens,
           .top_logits = settings.top_logits};
 }
 

@@ -80,7 +80,7 @@ class Engine::State {
       if (sequence.next_target < sequence.prompt_size) {
         logprobs_.push_back(row_.log_probability(sequence.tokens[sequence.next_target]));
       } else {
-        update.token = sampler_.pick(row_, sequence.sampling, sequence.tokens);
+        update.token = sampler_.pick(row_, sequence.sampling, sequence.tokens, sequence.suppressed_tokens);
         update.top_logits = row_.top(sequence.top_logits);
         sequence.tokens.push_back(*update.token);
       }

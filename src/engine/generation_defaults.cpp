@@ -13,9 +13,9 @@ namespace {
 
 constexpr std::string_view kEndKey = "eos_token_id";
 
-std::vector<TokenId> read_stop_tokens(const ConfigFile& file) {
+std::vector<TokenId> read_tokens(const ConfigFile& file, std::string_view key) {
   std::vector<TokenId> tokens;
-  for (const int64_t id : file.integers(kEndKey)) {
+  for (const int64_t id : file.integers(key)) {
     if (id >= 0 && std::in_range<TokenId>(id)) tokens.push_back(static_cast<TokenId>(id));
   }
   return tokens;
@@ -38,9 +38,7 @@ const char* find_unsupported_setting(const ConfigFile& file) {
         "forced_bos_token_id", "forced_eos_token_id", "sequence_bias", "watermarking_config"}) {
     if (file.has(key)) return key;
   }
-  for (const char* key : {"suppress_tokens", "begin_suppress_tokens"}) {
-    if (!file.integers(key).empty()) return key;
-  }
+  if (!file.integers("begin_suppress_tokens").empty()) return "begin_suppress_tokens";
   if (!file.strings("stop_strings").empty()) return "stop_strings";
   if (file.boolean("token_healing", false)) return "token_healing";
   if (file.number("min_length", 0) > 1) return "min_length";  // It counts the prompt, which is never empty.
@@ -80,12 +78,13 @@ GenerationDefaults read_generation_defaults(const ConfigFile& config,
   const bool are_listed = generation_config && generation_config->has(kEndKey);
   const ConfigFile ends = are_listed ? file : config.has(kEndKey) ? config : config.section("text_config");
   GenerationDefaults defaults = {
-      .stop_tokens = read_stop_tokens(ends), .may_lack_turn_end = !are_listed, .file = file.path()};
+      .stop_tokens = read_tokens(ends, kEndKey), .may_lack_turn_end = !are_listed, .file = file.path()};
   if (scope == DefaultsScope::stop_tokens) return defaults;
 
   if (const char* key = find_unsupported_setting(file)) refuse_unsupported(file.path(), key);
   defaults.unsupported_filter =
       first_active(file, {{"typical_p", 1}, {"epsilon_cutoff", 0}, {"eta_cutoff", 0}, {"top_h", 0}});
+  defaults.suppressed_tokens = read_tokens(file, "suppress_tokens");
   defaults.samples = file.boolean("do_sample", false);
 
   SamplingSettings& sampling = defaults.sampling;

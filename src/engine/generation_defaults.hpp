@@ -28,6 +28,7 @@ struct GenerationDefaults {
   SamplingSettings sampling = {.temperature = 1, .top_k = 50};
   std::vector<TokenId> stop_tokens;
   bool may_lack_turn_end = false;  // They came from config.json, which often names only the base model's.
+  std::vector<TokenId> suppressed_tokens;
   const char* unsupported_filter = nullptr;  // A key that is refused only when sampling.
   std::string file;
 };

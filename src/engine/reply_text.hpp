@@ -71,8 +71,8 @@ class ReplyText {
   StreamDecoder decoder_;
   std::optional<ThinkingSplitter> splitter_;
   StopFilter filter_;
-  std::optional<StopFilter>
-      ahead_;  // As filter_ would be after the run of byte tokens that the decoder holds.
+  // As filter_ would be after the run of byte tokens that the decoder holds.
+  std::optional<StopFilter> ahead_;
 };
 
 }  // namespace assay

@@ -34,6 +34,7 @@ struct Request {
   SamplingSettings sampling;
   std::optional<int> max_new_tokens;  // By default, until the context is full. It may be zero.
   std::vector<TokenId> stop_tokens;
+  std::vector<TokenId> suppressed_tokens;  // They are not picked, but scores and top_logits count them.
   int top_logits = 0;
   // Asks for the log-probability of each prompt token from this index on, which is at least 1.
   std::optional<int> score_from;

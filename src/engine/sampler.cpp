@@ -99,19 +99,24 @@ Sampler::Sampler(int vocabulary_size) : penalized_row_(vocabulary_size) {
   penalized_logits_.reserve(vocabulary_size);
 }
 
-TokenId Sampler::pick(LogitRow& row, const SamplingSettings& settings, std::span<const TokenId> history) {
+TokenId Sampler::pick(LogitRow& row, const SamplingSettings& settings, std::span<const TokenId> history,
+                      std::span<const TokenId> suppressed) {
+  const double penalty = settings.repetition_penalty;
+  const std::span<const TokenId> repeated = penalty == 1 ? history.first(0) : history;
   LogitRow& scores =
-      settings.repetition_penalty == 1 ? row : penalize(row, settings.repetition_penalty, history);
+      repeated.empty() && suppressed.empty() ? row : penalize(row, penalty, repeated, suppressed);
   if (settings.temperature == 0) return scores.best().id;
   return sample(scores, settings, Noise(settings.seed, settings.choice, static_cast<int>(history.size())));
 }
 
-LogitRow& Sampler::penalize(const LogitRow& row, double penalty, std::span<const TokenId> history) {
+LogitRow& Sampler::penalize(const LogitRow& row, double penalty, std::span<const TokenId> history,
+                            std::span<const TokenId> suppressed) {
   penalized_logits_.assign(row.logits().begin(), row.logits().end());
   for (const TokenId token : history) {
     const double logit = row.logits()[token];
     penalized_logits_[token] = saturate(logit < 0 ? logit * penalty : logit / penalty);
   }
+  for (const TokenId token : suppressed) penalized_logits_[token] = std::numeric_limits<float>::lowest();
   std::ignore = penalized_row_.scan(penalized_logits_);  // Saturation has kept them finite.
   return penalized_row_;
 }

@@ -15,10 +15,12 @@ class Sampler {
   explicit Sampler(int vocabulary_size);
 
   // The token that follows `history`, whose length is the position that keys the noise.
-  TokenId pick(LogitRow& row, const SamplingSettings& settings, std::span<const TokenId> history);
+  TokenId pick(LogitRow& row, const SamplingSettings& settings, std::span<const TokenId> history,
+               std::span<const TokenId> suppressed = {});
 
  private:
-  LogitRow& penalize(const LogitRow& row, double penalty, std::span<const TokenId> history);
+  LogitRow& penalize(const LogitRow& row, double penalty, std::span<const TokenId> history,
+                     std::span<const TokenId> suppressed);
 
   std::vector<float> penalized_logits_;
   LogitRow penalized_row_;

@@ -12,9 +12,11 @@ Sequence::Sequence(RequestId request_id, Request request, int vocabulary_size, i
       tokens(std::move(request.prompt)),
       sampling(request.sampling),
       stop_tokens(std::move(request.stop_tokens)),
+      suppressed_tokens(std::move(request.suppressed_tokens)),
       top_logits(std::min(request.top_logits, vocabulary_size)) {
   validate_prompt(tokens, vocabulary_size, context);
   validate(sampling);
+  require_in_vocabulary(suppressed_tokens, vocabulary_size);
   if (top_logits < 0) fail("top_logits is {}, but must be 0 or more.", top_logits);
   const int max_new_tokens = request.max_new_tokens.value_or(context);
   if (max_new_tokens < 0) fail("max_new_tokens is {}, but must be 0 or more.", max_new_tokens);

@@ -25,6 +25,7 @@ struct Sequence {
   int next_target = 0;  // The index of the next token to score or to sample.
   SamplingSettings sampling;
   std::vector<TokenId> stop_tokens;
+  std::vector<TokenId> suppressed_tokens;
   int top_logits = 0;
 
   SequenceKv kv;                            // Empty while the sequence waits.

@@ -54,8 +54,8 @@ class ThinkingSplitter {
   Markers markers_;
   std::optional<TokenId> open_token_;
   std::optional<TokenId> close_token_;
-  bool opens_anywhere_ =
-      false;  // A special token is never quoted. Any other opens only at the reply's start.
+  // A special token is never quoted. Any other opens only at the reply's start.
+  bool opens_anywhere_ = false;
 
   Place place_ = Place::start;
   std::string held_;  // Text whose place is not yet known.

@@ -63,8 +63,9 @@ TEST(GenerationDefaults, AWrappersTextConfigStandsInLast) {
 
 TEST(GenerationDefaults, WhatIsNotImplementedIsRefusedByName) {
   const std::pair<std::string, std::string> settings[] = {
-      {"num_beams", "4"},         {"no_repeat_ngram_size", "3"}, {"min_length", "2"},
-      {"suppress_tokens", "[7]"}, {"stop_strings", "\"a\""},     {"bad_words_ids", "[[7]]"},
+      {"num_beams", "4"},        {"no_repeat_ngram_size", "3"},
+      {"min_length", "2"},       {"begin_suppress_tokens", "[7]"},
+      {"stop_strings", "\"a\""}, {"bad_words_ids", "[[7]]"},
       {"token_healing", "true"}};
   for (const auto& [key, value] : settings) {
     const std::string file = std::string("{\"").append(key).append("\": ").append(value).append("}");
@@ -75,7 +76,7 @@ TEST(GenerationDefaults, WhatIsNotImplementedIsRefusedByName) {
 
 TEST(GenerationDefaults, WhatHasNoEffectIsNotRefused) {
   EXPECT_THAT(
-      sampling_of(R"({"num_beams": 1, "bad_words_ids": null, "suppress_tokens": [], "min_length": 1})"),
+      sampling_of(R"({"num_beams": 1, "bad_words_ids": null, "begin_suppress_tokens": [], "min_length": 1})"),
       FieldsAre(0, 0, 1, 1));
   const char* filter = R"({"typical_p": 0.5})";
   EXPECT_THAT(sampling_of(filter), FieldsAre(0, 0, 1, 1));

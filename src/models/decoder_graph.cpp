@@ -30,7 +30,7 @@ Tensor DecoderGraph::chosen(const std::string& module, const Tensor& stored) {
   Tensor& tensor =
       by_module_and_format_[{module, encoding ? encoding->name : std::string(stored->format_name())}];
   if (!tensor) {
-    tensor = encoding ? encoded(module, stored, *std::move(encoding)) : stored;
+    tensor = encoding ? encoded(module, stored, std::move(*encoding)) : stored;
     matrices_.push_back({module, label().role, tensor});
   }
   return tensor;

@@ -44,10 +44,11 @@ Tensor load_one_by_one(const Weights& experts, const char* projection, int count
 ExpertTensors load_experts(const Weights& w, const ExpertSizes& sizes, int hidden) {
   const auto [count, active, width] = sizes;
   const Weights experts = w["experts"];
-  if (experts["0.gate_proj.weight"].is_stored()) {
-    return {load_one_by_one(experts, "gate_proj", count, width, hidden),
-            load_one_by_one(experts, "up_proj", count, width, hidden),
-            load_one_by_one(experts, "down_proj", count, hidden, width)};
+  for (const Weights& list : {experts, w["moe.experts"]}) {
+    if (!list["0.gate_proj.weight"].is_stored()) continue;
+    return {load_one_by_one(list, "gate_proj", count, width, hidden),
+            load_one_by_one(list, "up_proj", count, width, hidden),
+            load_one_by_one(list, "down_proj", count, hidden, width)};
   }
   for (const Weights& stack : {experts["switch_glu"], w["switch_mlp"]}) {
     if (!stack["gate_proj.weight"].is_stored()) continue;

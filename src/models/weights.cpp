@@ -52,7 +52,7 @@ struct Weights::Store {
       if (!quantization) quantization.emplace(model->config);
       const std::string_view module = name.ends_with(".weight") ? name.substr(0, name.rfind('.')) : name;
       if (std::optional<Encoding> encoding = quantization->declared_encoding(module, shape.back(), dtype))
-        return random_coded_tensor(*std::move(encoding), shape, seed_of(name), fill.radius);
+        return random_coded_tensor(std::move(*encoding), shape, seed_of(name), fill.radius);
     }
     return random_tensor(dtype, shape, {seed_of(name), fill.center, fill.radius});
   }

@@ -47,7 +47,11 @@ Tensors one_by_one(const Tensors& fused) {
 }
 
 std::vector<Tensors> every_spelling(const Tensors& fused) {
-  return {fused, one_by_one(fused), unfused(fused, "experts.switch_glu"), unfused(fused, "switch_mlp"),
+  return {fused,
+          one_by_one(fused),
+          renamed(one_by_one(fused), ".experts.", ".moe.experts."),
+          unfused(fused, "experts.switch_glu"),
+          unfused(fused, "switch_mlp"),
           renamed(renamed(fused, "gate_up_proj", "gate_up_proj.weight"), "experts.down_proj",
                   "experts.down_proj.weight")};
 }

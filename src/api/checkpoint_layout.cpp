@@ -110,7 +110,8 @@ class Layout {
     const std::string owner = module.substr(0, module.rfind(".experts."));
     const std::string projection = module.substr(module.rfind('.') + 1);
     std::erase_if(to_copy_, [&](const std::string& name) {
-      return name.starts_with(owner + ".experts.") || name.starts_with(owner + ".switch_mlp.");
+      return name.starts_with(owner + ".experts.") || name.starts_with(owner + ".moe.experts.") ||
+             name.starts_with(owner + ".switch_mlp.");
     });
     if (dialect_ == WrittenDialect::mlx) {
       const char* place = owner.ends_with(".mlp") ? "switch_mlp" : "experts.switch_glu";

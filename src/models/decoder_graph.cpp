@@ -30,7 +30,8 @@ Tensor DecoderGraph::chosen(const std::string& module, const Tensor& stored) {
   Tensor& tensor =
       by_module_and_format_[{module, encoding ? encoding->name : std::string(stored->format_name())}];
   if (!tensor) {
-    tensor = encoding ? encoded(module, stored, std::move(*encoding)) : stored;
+    tensor = stored;
+    if (encoding) tensor = encoded(module, stored, *std::move(encoding));
     matrices_.push_back({module, label().role, tensor});
   }
   return tensor;

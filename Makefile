@@ -46,7 +46,7 @@ lint: $(VENV)/ready ## Check layers, formatting, clang-tidy, ruff and mypy
 
 format: $(VENV)/ready ## Format all C++ and Python
 	$(call install,lint)
-	find include src tests bench examples -name '*.[ch]pp' -exec clang-format-19 -i {} +
+	find include src tests bench examples \( -name '*.[ch]pp' -o -name '*.cc' \) -exec clang-format-19 -i {} +
 	$(VENV)/bin/ruff format
 
 test-asan: $(VENV)/ready ## Run the tests under ASan and UBSan

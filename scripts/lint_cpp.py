@@ -69,9 +69,10 @@ def tidy(unit: Unit, tool_version: str) -> tuple[bool, list[Path]]:
 
 def main() -> None:
     sources = {path for folder in FOLDERS for path in (ROOT / folder).rglob("*.[ch]pp")}
-    formatted = (
-        subprocess.run([FORMAT, "--dry-run", "--Werror", *sorted(sources)], check=False).returncode == 0
-    )
+    for_peers = set(
+        (ROOT / "bench").glob("*.cc")
+    )  # These need a peer's headers, so clang-tidy cannot read them.
+    formatting = subprocess.run([FORMAT, "--dry-run", "--Werror", *sorted(sources | for_peers)], check=False)
 
     PASSED.mkdir(parents=True, exist_ok=True)
     version = output_of(TIDY, "--version").splitlines()[0]
@@ -82,7 +83,7 @@ def main() -> None:
         print(f"{path.relative_to(ROOT)}: no target compiles this file, so it was not checked")
     failures = sum(not passed for passed, _ in results)
     print(f"clang-tidy checked {len(results)} compilations and found faults in {failures}")
-    sys.exit(0 if formatted and not failures and not unchecked else 1)
+    sys.exit(0 if formatting.returncode == 0 and not failures and not unchecked else 1)
 
 
 if __name__ == "__main__":

@@ -15,7 +15,8 @@ inline constexpr CommandHelp kProgramHelp = {
   assay inspect ./my-model
 
 `assay COMMAND --help` lists a command's options. Results go to standard output and
-progress to standard error. The exit status is 0 when done and 2 after an error.)"};
+progress to standard error. The exit status is 0 when done, 1 if a check or a
+comparison fails, and 2 after an error.)"};
 
 inline constexpr CommandHelp kRunHelp = {"run", "Stream a reply to one prompt, or run a file of them",
                                          R"(Sampling defaults come from the model's generation_config.json.
@@ -90,7 +91,7 @@ inline constexpr CommandHelp kBenchHeadHelp = {"head", "Time the output head", R
   assay bench head
   assay bench head HuggingFaceTB/SmolLM2-135M-Instruct)"};
 
-inline constexpr CommandHelp kBenchModelHelp = {"model", "Time prefill and decode, as shares of those limits",
+inline constexpr CommandHelp kBenchModelHelp = {"model", "Time prefill and decode, against the limits",
                                                 R"(Examples:
   assay bench model HuggingFaceTB/SmolLM2-135M-Instruct --prompt 512 --generate 128
   assay bench model ./folder-with-config --random-weights --depth 0,4096 --batch 1,8)"};

@@ -6,28 +6,11 @@
 #include "base/byte_size.hpp"
 #include "measure/limits.hpp"
 #include "measure/report.hpp"
+#include "measure/text_table.hpp"
+#include "measure/units.hpp"
 
 namespace assay {
 namespace {
-
-// At least three significant digits, and never an exponent.
-std::string format_number(double value) {
-  const int decimals = value >= 100 ? 0 : value >= 10 ? 1 : value >= 1 ? 2 : 3;
-  return fmt::format("{:.{}f}", value, decimals);
-}
-
-std::string format_time(double us) {
-  if (us >= 1e6) return format_number(us / 1e6) + " s";
-  if (us >= 1e3) return format_number(us / 1e3) + " ms";
-  return format_number(us) + " us";
-}
-
-std::string format_reading(const Reading& reading) {
-  const std::string_view unit = reading.limit == Limit::int8_peak ? "GOP/s"
-                                : is_bandwidth(reading.limit)     ? "GB/s"
-                                                                  : "GFLOP/s";
-  return fmt::format("{} {}", format_number(reading.per_s / 1e9), unit);
-}
 
 // The limit that the row's share refers to, named unless the row is its probe.
 std::string format_binding_limit(const Row& row) {
@@ -61,37 +44,14 @@ constexpr Column kColumns[] = {
     {"kernel", false, [](const Row& row) { return row.kernel; }},
 };
 
-// A column's text, from its title down.
-struct Cells {
-  bool numeric = true;
-  std::vector<std::string> lines;
-};
-
-// Leaves out the columns that no row fills.
-std::string align(const std::vector<Cells>& columns) {
-  std::vector<std::string> lines(columns.front().lines.size());
-  if (lines.size() == 1) return "";
-  for (const auto& [numeric, cells] : columns) {
-    if (std::all_of(cells.begin() + 1, cells.end(), [](const auto& cell) { return cell.empty(); })) continue;
-    size_t width = 0;
-    for (const std::string& cell : cells) width = std::max(width, cell.size());
-    for (size_t i = 0; i < cells.size(); ++i) {
-      const std::string padding(width - cells[i].size(), ' ');
-      lines[i] += (numeric ? padding + cells[i] : cells[i] + padding) + "  ";
-    }
-  }
-  std::string text = "\n";
-  for (const std::string& line : lines) text += line.substr(0, line.find_last_not_of(' ') + 1) + '\n';
-  return text;
-}
-
 std::string format_rows(const std::vector<Row>& rows) {
-  std::vector<Cells> columns;
-  for (const Column& column : kColumns) {
-    Cells& cells = columns.emplace_back(Cells{column.numeric, {std::string(column.title)}});
-    for (const Row& row : rows) cells.lines.push_back(column.cell(row));
+  TextTable table;
+  for (const Column& column : kColumns) table.headings.push_back({std::string(column.title), column.numeric});
+  for (const Row& row : rows) {
+    std::vector<std::string>& cells = table.rows.emplace_back();
+    for (const Column& column : kColumns) cells.push_back(column.cell(row));
   }
-  return align(columns);
+  return paragraph(table);
 }
 
 const Row* find_row(const Report& report, const std::string& name) {
@@ -102,24 +62,24 @@ const Row* find_row(const Report& report, const std::string& name) {
 // A row that failed its check on one device has no times there.
 std::string format_rows_side_by_side(const std::vector<Report>& reports,
                                      const std::vector<std::string>& names) {
-  std::vector<Cells> columns{{false, {"row"}}};
-  for (const std::string& name : names) columns[0].lines.push_back(name);
+  TextTable table{.headings = {{"row", false}}};
   for (const Report& report : reports) {
-    Cells medians{true, {report.machine.device.device + " median"}};
-    Cells p95s{true, {"p95"}};
-    Cells speedups{true, {reports.front().machine.device.device + " speedup"}};
-    for (const std::string& name : names) {
-      const Row* row = find_row(report, name);
-      const Row* first = find_row(reports.front(), name);
-      const bool compares = row != nullptr && first != nullptr && row != first;
-      medians.lines.push_back(row != nullptr ? format_time(row->timing.median_us) : "");
-      p95s.lines.push_back(row != nullptr ? format_time(row->timing.p95_us) : "");
-      speedups.lines.push_back(compares ? format_number(row->timing.median_us / first->timing.median_us) + "x"
-                                        : "");
-    }
-    columns.insert(columns.end(), {medians, p95s, speedups});
+    table.headings.push_back({report.machine.device.device + " median"});
+    table.headings.push_back({"p95"});
+    table.headings.push_back({reports.front().machine.device.device + " speedup"});
   }
-  return align(columns);
+  for (const std::string& name : names) {
+    std::vector<std::string>& cells = table.rows.emplace_back(1, name);
+    const Row* first = find_row(reports.front(), name);
+    for (const Report& report : reports) {
+      const Row* row = find_row(report, name);
+      const bool compares = row != nullptr && first != nullptr && row != first;
+      cells.push_back(row != nullptr ? format_time(row->timing.median_us) : "");
+      cells.push_back(row != nullptr ? format_time(row->timing.p95_us) : "");
+      cells.push_back(compares ? format_number(row->timing.median_us / first->timing.median_us) + "x" : "");
+    }
+  }
+  return paragraph(table);
 }
 
 std::string format_remarks(const Report& report) {
@@ -128,11 +88,6 @@ std::string format_remarks(const Report& report) {
   for (const auto& [name, device, fault] : report.checks)
     text += fmt::format("{} on {}: {}\n", name, device, fault ? "FAILED: " + *fault : "passed");
   return text;
-}
-
-std::string format_machine(const DeviceInfo& device) {
-  return fmt::format("{}, {}{}{} thread{}\n", device.hardware, device.isa, device.isa.empty() ? "" : ", ",
-                     device.threads, device.threads == 1 ? "" : "s");
 }
 
 std::string format_model(const ModelUse& model) {

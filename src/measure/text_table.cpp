@@ -25,4 +25,6 @@ std::string lay_out(const TextTable& table) {
   return text;
 }
 
+std::string paragraph(const TextTable& table) { return table.rows.empty() ? "" : '\n' + lay_out(table); }
+
 }  // namespace assay

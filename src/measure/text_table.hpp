@@ -16,5 +16,7 @@ struct TextTable {
 
 // In aligned columns, each line with its newline. Leaves out the columns that no row fills.
 std::string lay_out(const TextTable& table);
+// The same after a blank line, or nothing if there are no rows.
+std::string paragraph(const TextTable& table);
 
 }  // namespace assay

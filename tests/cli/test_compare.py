@@ -48,6 +48,28 @@ def test_a_rows_quietest_readings_count(files):
     assert assay_json("compare", *paths)["rows"][0]["machine_slowdown"] == pytest.approx(1.5)
 
 
+@pytest.mark.parametrize(
+    ("old_us", "new_us", "timing", "change"),
+    [
+        (0.4, 0.8, {}, "too_short"),
+        (0.4, 8, {}, "slower"),
+        (0.4, 0.8, {"calls_per_sample": 500}, "slower"),
+        (40, 80, {"launches": 100, "steps": 10}, "too_short"),
+        (40, 80, {"launches": 10, "steps": 10}, "slower"),
+        (40, 80, {"launches": 0, "steps": 100}, "too_short"),
+    ],
+)
+def test_under_a_microsecond_for_each_timed_span_convicts_nothing(files, old_us, new_us, timing, change):
+    paths = files(report(row("add", old_us, **timing)), report(row("add", new_us, **timing)))
+    assert assay_json("compare", *paths, status=int(change == "slower"))["rows"][0]["change"] == change
+
+
+@pytest.mark.parametrize("key", ["bytes", "flops"])
+def test_rows_that_did_different_work_bring_a_warning(files, key):
+    paths = files(report(row("qkv", 10, **{key: 100})), report(row("qkv", 10, **{key: 200})))
+    assert "same model and options" in assay("compare", *paths).stderr
+
+
 def test_vanished_and_new_rows_are_reported(files):
     paths = files(report(row("add", 1), row("gelu", 1)), report(row("add", 1), row("gelu", 1, device="cuda")))
     result = assay_json("compare", *paths)
@@ -126,3 +148,13 @@ def test_reads_a_real_run(files, model):
     sizes = ("--prompt", 4, "--generate", 2, "--depth", 0, "--batch", 1, "--iterations", 3)
     run = assay("bench", "model", model, "--device", "reference", *sizes, "--json").stdout.encode()
     assert [each["change"] for each in assay_json("compare", *files(run, run))["rows"]] == ["same", "same"]
+
+
+def test_reads_a_real_profile(files, model):
+    sizes = ("--prompt", 4, "--generate", 2, "--iterations", 3)
+    run = assay_json("profile", model, "--device", "reference", *sizes)
+    assert {each["steps"] for each in run["rows"]} == {1, 2}
+    compared = assay_json("compare", *files(run, run))["rows"]
+    assert [(each["name"], each["change"]) for each in compared] == [
+        (each["name"], "same") for each in run["rows"]
+    ]

@@ -155,10 +155,11 @@ def test_a_usage_error_points_to_the_help(arguments, words):
     assert_holds(refusal(*arguments), *words)
 
 
-@pytest.mark.parametrize(
-    "name",
-    ["", "run", "chat", "score", "tokenize", "inspect", "quantize", "bench", "bench limits", "bench model"],
-)
+COMMANDS = ("run", "chat", "score", "tokenize", "inspect", "quantize", "bench", "profile", "compare", "check")
+SUITES = ("limits", "ops", "block", "rope", "head", "model")
+
+
+@pytest.mark.parametrize("name", ["", *COMMANDS, *(f"bench {suite}" for suite in SUITES)])
 def test_help_has_examples(name):
     usage, examples = assay(*name.split(), "--help").stdout.split("Examples:")
     assert f"Usage: assay {name}" in usage

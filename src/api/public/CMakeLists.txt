@@ -8,3 +8,6 @@ assay_library(compute
     session.cpp
   PRIVATE assay_cpu assay_formats assay_quantize assay_reference)
 add_library(assay::compute ALIAS assay_compute)
+# A user's program gets the standard that the headers need, and none of our own headers on its include path.
+target_compile_features(assay_compute INTERFACE cxx_std_20)
+set_property(TARGET assay_compute PROPERTY INTERFACE_INCLUDE_DIRECTORIES ${PROJECT_SOURCE_DIR}/include)

@@ -13,6 +13,8 @@ namespace {
 
 constexpr size_t kLeastSamplesForNoise = 3;
 constexpr double kBlindingNoise = 0.25;
+// Reading the clock, and a few cache misses that other work caused, move one timed span by this much.
+constexpr double kSpanNoiseUs = 1;
 
 std::vector<std::string> differences(const SavedRun& old_run, const SavedRun& new_run) {
   std::vector<std::string> warnings;
@@ -37,6 +39,14 @@ std::vector<std::string> differences(const SavedRun& old_run, const SavedRun& ne
        describe(old_run), describe(new_run));
 }
 
+Judgement judge_row(const SavedRow& before, const SavedRow& after, Drift drift, double threshold) {
+  Judgement judgement = judge(before.samples_us, after.samples_us, drift, threshold);
+  const double least_us = kSpanNoiseUs * std::max(before.spans, after.spans);
+  if (judgement.change != Change::same && std::abs(judgement.new_us - judgement.old_us) < least_us)
+    judgement.change = Change::too_short;
+  return judgement;
+}
+
 }  // namespace
 
 int64_t Comparison::count(Change change) const {
@@ -52,6 +62,7 @@ Comparison compare_runs(const SavedRun& old_run, const SavedRun& new_run, double
   for (const SavedRow& row : new_run.rows) unmatched.emplace(RowId{row.name, row.device}, &row);
 
   int64_t thin_rows = 0;
+  int64_t unlike_rows = 0;
   for (const SavedRow& before : old_run.rows) {
     const RowId id{before.name, before.device};
     const auto match = unmatched.lower_bound(id);
@@ -62,12 +73,18 @@ Comparison compare_runs(const SavedRun& old_run, const SavedRun& new_run, double
     const SavedRow& after = *match->second;
     unmatched.erase(match);
     const Drift drift = drift_of(before, after, old_run.machine.limits, new_run.machine.limits);
-    comparison.rows.push_back({id, judge(before.samples_us, after.samples_us, drift, threshold)});
+    comparison.rows.push_back({id, judge_row(before, after, drift, threshold)});
     if (std::min(before.samples_us.size(), after.samples_us.size()) < kLeastSamplesForNoise) ++thin_rows;
+    if (before.bytes != after.bytes || before.flops != after.flops) ++unlike_rows;
   }
   if (comparison.rows.empty()) refuse_unrelated(old_run, new_run);
   for (const auto& entry : unmatched) comparison.added.push_back(entry.first);
 
+  if (unlike_rows > 0) {
+    comparison.warnings.push_back(fmt::format(
+        "The bytes or FLOPs differ, in {} of the rows. Check that both runs had the same model and options.",
+        unlike_rows));
+  }
   if (thin_rows > 0) {
     comparison.warnings.push_back(
         fmt::format("Fewer than {} samples say little about noise, in {} of the rows. Raise --iterations.",

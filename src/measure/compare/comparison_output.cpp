@@ -24,6 +24,8 @@ Wording wording_of(Change change) {
       return {"slower_machine", "the machine was slower"};
     case Change::faster_machine:
       return {"faster_machine", "the machine was faster"};
+    case Change::too_short:
+      return {"too_short", "too short to judge"};
     case Change::same:
       break;
   }

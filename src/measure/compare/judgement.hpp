@@ -21,6 +21,7 @@ enum class Change {
   faster,
   slower_machine,  // Slower as measured, by no more than the limits explain.
   faster_machine,
+  too_short,  // Changed as measured, by less than the clock can tell.
 };
 
 struct Judgement {

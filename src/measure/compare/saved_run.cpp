@@ -1,5 +1,6 @@
 #include "measure/compare/saved_run.hpp"
 
+#include <algorithm>
 #include <utility>
 
 #include "base/error.hpp"
@@ -101,13 +102,21 @@ SavedMachine read_machine(const Field& machine) {
           .limits = read_limits(machine)};
 }
 
+// A profile times each launch of a row, and what lies outside the launches once in each step.
+double read_spans(const Field& row) {
+  const double launches = row["launches"].count_or_zero();
+  const double spans = launches > 0 ? launches : row["steps"].count_or_zero();
+  return std::max(spans, 1.0) / std::max(row["calls_per_sample"].count_or_zero(), 1.0);
+}
+
 SavedRow read_row(const Field& row) {
   return {.name = row["name"].text(),
           .device = row["device"].text(),
           .samples_us = row["samples_us"].positives(),
           .bytes = row["bytes"].count_or_zero(),
           .flops = row["flops"].count_or_zero(),
-          .limits = read_limits(row)};
+          .limits = read_limits(row),
+          .spans = read_spans(row)};
 }
 
 }  // namespace

@@ -25,6 +25,9 @@ struct SavedRow {
   double bytes = 0;
   double flops = 0;
   SavedLimits limits;
+  // How many spans of the clock a sample adds up. Below 1 if it is the mean of calls that were timed
+  // together.
+  double spans = 1;
 };
 
 struct SavedMachine {

@@ -8,8 +8,6 @@ namespace {
 
 using namespace profile_tables;
 
-std::string paragraph(const TextTable& table) { return table.rows.empty() ? "" : '\n' + lay_out(table); }
-
 std::string headline(const PhaseProfile& phase) {
   std::string text = fmt::format("{}: {}, {} tokens/s", phase.wall.name,
                                  format_time(phase.wall.timing.mean_us), format_number(phase.tokens_per_s()));

@@ -159,9 +159,9 @@ TEST(Recorder, KeepsMarksOfWholeStepsUpToItsBound) {
     program->run({}, recorder.begin_step());
     recorder.end_step();
   }
-  std::vector<size_t> marks;
-  for (const Recording recording = std::move(recorder).finish(); const StepRecord& step : recording.steps)
-    marks.push_back(step.marks);
+  const Recording recording = std::move(recorder).finish();
+  std::vector<size_t> marks(recording.steps.size());
+  std::ranges::transform(recording.steps, marks.begin(), &StepRecord::marks);
   EXPECT_THAT(marks, ElementsAre(2, 0, 2, 0, 0, 0, 0, 0));
 }
 

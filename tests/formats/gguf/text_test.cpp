@@ -83,7 +83,8 @@ TEST(GgufTokenizer, ScoresOrderTheMergesAndAnAddedTokenIsOneId) {
   EXPECT_THAT(tokenizer.encode("<s>a[toxicity=0]", kPlain), ElementsAre(1, 3, 4, 9));
   EXPECT_EQ(tokenizer.decode(Ids{1, 3, 4, 2, 9, 10}, /*skip_special_tokens=*/true), "a![toxicity=0]");
 
-  sketch.raw("tokenizer.ggml.add_space_prefix", 7, {"", 1}).raw("tokenizer.ggml.add_bos_token", 7, {"", 1});
+  for (const char* key : {"tokenizer.ggml.add_space_prefix", "tokenizer.ggml.add_bos_token"})
+    sketch.raw(key, 7, bytes_of(false));
   EXPECT_THAT(tokenizer_of(sketch.file()).encode("a"), ElementsAre(4));
 }
 

@@ -148,7 +148,8 @@ bool ThreadPool::work(int thread) {
     Share& share = shares_[(thread + i) % threads()];
     int64_t done = 0;
     for (; const std::optional<int64_t> task = take(share.range, i == 0); ++done) execute(*task, thread);
-    // Reporting after each share keeps the search of the others off the job's critical path.
+    // Reporting after each share keeps the search of the others off the job's critical path. On x86 this
+    // locked instruction also completes the tasks' non-temporal stores.
     if (done > 0 && unfinished_.fetch_sub(done, std::memory_order_acq_rel) == done) return true;
   }
   return false;

@@ -71,7 +71,8 @@ Value Problem::vector_around(float center, std::string_view name, int64_t size) 
 
 Value Problem::rounded(Value x, Activations activations, const TensorSource& weights) {
   const bool has_integer_codes = weights.encoding() != nullptr && weights.encoding()->suits_int8();
-  if (activations == Activations::int8 || (activations == Activations::automatic && has_integer_codes)) {
+  if (activations == Activations::int8 ||
+      (activations == Activations::automatic && has_integer_codes && weights.encoding()->bits >= 4)) {
     if (has_integer_codes) arithmetic = DType::q8;
     return graph.round(x, compute::Rounding::int8);
   }

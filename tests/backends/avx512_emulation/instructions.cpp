@@ -52,6 +52,16 @@ Ints emulated_psrai_d_512(Ints a, int count) { return a >> count; }
 Shorts emulated_packssdw_512(Ints a, Ints b) { return packed<Shorts, int16_t>(a, b); }
 Bytes emulated_packsswb_512(Shorts a, Shorts b) { return packed<Bytes, int8_t>(a, b); }
 
+// Each bit of the result is the bit of `table` that the three operands' bits number.
+Words emulated_pternlog_d_512(Words a, Words b, Words c, int table) {
+  Words result{};
+  for (int row = 0; row < 8; ++row) {
+    if ((table >> row & 1) != 0)
+      result |= ((row & 4) != 0 ? a : ~a) & ((row & 2) != 0 ? b : ~b) & ((row & 1) != 0 ? c : ~c);
+  }
+  return result;
+}
+
 Ints emulated_permvar_si_512(Ints a, Ints indices) {
   for (int i = 0; i < kLanes; ++i) indices[i] = a[indices[i] & 15];
   return indices;

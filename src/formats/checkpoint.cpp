@@ -24,11 +24,28 @@ StoredTensors read_single_file(const fs::path& path) {
   return tensors;
 }
 
+StoredTensors read_unlisted_shards(const fs::path& folder, const std::vector<std::string>& shards) {
+  StoredTensors tensors;
+  for (const std::string& shard : shards) {
+    StoredTensors more = read_single_file(folder / shard);
+    tensors.merge(more);
+    if (more.empty()) continue;
+    throw Error({.file = (folder / shard).string(),
+                 .field = excerpt(more.begin()->first),
+                 .found = "a tensor that an earlier shard has too",
+                 .remedy = "Download the index and the shards again, from one revision."});
+  }
+  return tensors;
+}
+
 StoredTensors read_shards(const fs::path& index) {
   const fs::path folder = index.parent_path();
+  const ShardIndex listed = read_shard_index(index);
+  if (const auto others = shards_in_place_of(listed, files_in(folder)); !others.empty())
+    return read_unlisted_shards(folder, others);
   std::map<std::string, SafetensorsFile> files;
   StoredTensors tensors;
-  for (const auto& [tensor, shard] : read_shard_index(index)) {
+  for (const auto& [tensor, shard] : listed) {
     if (!files.contains(shard) && !has_entry(folder / shard)) {
       throw Error({.file = index.string(),
                    .found = fmt::format("that the shard {} is missing", excerpt(shard)),

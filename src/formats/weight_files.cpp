@@ -49,6 +49,20 @@ ShardIndex read_shard_index(const std::filesystem::path& path) {
   return index;
 }
 
+std::vector<std::string> shards_in_place_of(const ShardIndex& index, std::vector<std::string> files) {
+  std::ranges::sort(files);
+  for (const auto& [tensor, shard] : index) {
+    if (std::ranges::binary_search(files, shard)) return {};
+  }
+  std::erase_if(files, [](const std::string& file) {
+    return !file.starts_with("model-") || !file.ends_with(".safetensors");
+  });
+  for (size_t i = 0; i < files.size(); ++i) {
+    if (files[i] != fmt::format("model-{:05}-of-{:05}.safetensors", i + 1, files.size())) return {};
+  }
+  return files;
+}
+
 std::optional<std::string> choose_gguf(const std::string& model, const std::vector<std::string>& files,
                                        std::string_view tag, std::string_view separator) {
   const auto is_weights = [](const std::string& file) {

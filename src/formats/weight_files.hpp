@@ -22,6 +22,10 @@ using ShardIndex = std::map<std::string, std::string, std::less<>>;
 
 ShardIndex read_shard_index(const std::filesystem::path& path);
 
+// Some published indexes are those of the model before it was quantized. If `files` has none of the index's
+// shards, and its numbered shards are one whole set, this is that set. Otherwise it is empty.
+std::vector<std::string> shards_in_place_of(const ShardIndex& index, std::vector<std::string> files);
+
 // The one GGUF model among `files` that `tag` picks (see gguf::matching_files); none or several are an error,
 // which shows how to write a file's name after `model` and `separator`. Without a tag, the result is empty if
 // there are safetensors or no GGUF files.

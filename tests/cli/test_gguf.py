@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import struct
 
 import pytest
 from checkpoints import BOS, FIXTURES, chat_tokens, write_json
@@ -22,6 +23,19 @@ def test_run_uses_the_files_template_and_sampling_defaults():
     result = assay_json("run", LLAMA, "Hi", "-n", 2)
     assert result["prompt_tokens"] == chat_tokens(("user", "Hi"))
     assert_holds(json.dumps(result["provenance"]), '"temperature": 0.6,', '"top_k": 20,')
+
+
+def test_run_leaves_out_the_files_suppressed_tokens(tmp_path):
+    best = reply(LLAMA, "--temperature", 0)["tokens"][0]
+    # A new first key with five 16-bit ids. It takes 64 bytes, so the tensors stay aligned.
+    name = b"tokenizer.ggml.suppress_tokens"
+    entry = struct.pack("<Q30sIIQ5h", len(name), name, 9, 3, 5, *[best] * 5)
+    data = LLAMA.read_bytes()
+    (keys,) = struct.unpack_from("<Q", data, 16)
+    model = tmp_path / "m.gguf"
+    model.write_bytes(data[:16] + struct.pack("<Q", keys + 1) + entry + data[24:])
+    result = reply(model, "--temperature", 0)
+    assert [token for token, _ in result["top_logits"][0]] == [best, result["tokens"][0]]
 
 
 def test_chat_score_and_bench_take_a_file():

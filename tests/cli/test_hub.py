@@ -2,11 +2,12 @@
 
 import hashlib
 import json
+import shutil
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
-from checkpoints import edit_json
+from checkpoints import FIXTURES, edit_json
 from program import assay, assay_json, refusal
 
 COMMIT = "c" * 40
@@ -65,6 +66,24 @@ def test_a_model_is_downloaded_once_and_then_runs_offline(hub, model):
     reply = assay_json("run", "owner/tiny", "Hi", "-n", 4, env={"HF_HUB_OFFLINE": "1"})
     assert reply["provenance"]["commit"] == COMMIT
     assert hub.downloads.count(WEIGHTS) == 1
+
+
+def test_a_whole_set_of_shards_stands_in_for_a_stale_index(hub, tmp_path):
+    sound = FIXTURES / "models" / "llama_sharded"
+    hub.folder = shutil.copytree(sound, tmp_path / "stale")
+    index = hub.folder / "model.safetensors.index.json"
+    index.write_text(index.read_text().replace("of-00002", "of-00005"))
+    run = ["--token-ids", "3,4", "-n", 4]
+    expected = assay_json("run", sound, *run)["tokens"]
+    assert assay_json("run", hub.folder, *run)["tokens"] == expected
+    assert assay_json("run", "owner/tiny", *run)["tokens"] == expected
+    assert assay_json("run", "owner/tiny", *run, env={"HF_HUB_OFFLINE": "1"})["tokens"] == expected
+
+    first, second = sorted(hub.folder.glob("model-*"))
+    shutil.copy(first, second)
+    assert "earlier shard" in refusal("run", hub.folder, *run)
+    second.unlink()
+    assert "is missing" in refusal("run", hub.folder, *run)
 
 
 def test_weights_are_not_downloaded_for_work_that_needs_none(hub):

@@ -244,6 +244,8 @@ int64_t vocabulary_size(const GgufModel& model) {
 
 void describe_generation(const Metadata& metadata, Json& config) {
   config["eos_token_id"] = stop_tokens(metadata);
+  constexpr std::string_view kSuppressed = "tokenizer.ggml.suppress_tokens";
+  if (metadata.has(kSuppressed)) config["suppress_tokens"] = metadata.integers(kSuppressed);
   for (const auto& [stored, standard] : {std::pair{"temp", "temperature"},
                                          {"top_k", "top_k"},
                                          {"top_p", "top_p"},

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/error.hpp"
+#include "formats/folder.hpp"
 #include "formats/gguf/file_names.hpp"
 #include "formats/hub/cache.hpp"
 #include "formats/hub/client.hpp"
@@ -37,13 +38,17 @@ bool is_named_template(const std::string& file) {
   return file.starts_with("additional_chat_templates/") && file.ends_with(".jinja");
 }
 
-// The weight files that a snapshot lacks, as far as it can tell by itself.
-Names missing_weights(const Cache& cache, const std::string& commit) {
+// The weight files that a snapshot lacks, as far as it and the hub's `listing` can tell.
+Names missing_weights(const Cache& cache, const std::string& commit,
+                      const std::optional<Names>& listing = {}) {
   if (cache.has(commit, kWeightsFile)) return {};
   if (!cache.has(commit, kShardIndexFile)) return {kWeightsFile};
-  std::set<std::string> shards;
-  for (const auto& [tensor, shard] : read_shard_index(cache.snapshot(commit) / kShardIndexFile))
-    shards.insert(shard);
+  const ShardIndex index = read_shard_index(cache.snapshot(commit) / kShardIndexFile);
+  const Names others = shards_in_place_of(index, listing ? *listing : files_in(cache.snapshot(commit)));
+  std::set<std::string> shards(others.begin(), others.end());
+  if (others.empty()) {
+    for (const auto& [tensor, shard] : index) shards.insert(shard);
+  }
   std::erase_if(shards, [&](const std::string& shard) { return cache.has(commit, shard); });
   return {shards.begin(), shards.end()};
 }
@@ -207,7 +212,7 @@ class HubSource final : public ModelSource {
         !fetch_if_exists(kShardIndexFile)) {
       refuse_missing_weights(model_.name(), files_.value_or(Names{}));
     }
-    for (const std::string& shard : missing_weights(cache_, commit_)) {
+    for (const std::string& shard : missing_weights(cache_, commit_, files_)) {
       if (!fetch_if_exists(shard)) refuse_incomplete_model(shard);
     }
   }

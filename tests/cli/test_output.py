@@ -35,8 +35,8 @@ def test_escapes_in_an_error_are_harmless_on_a_terminal(model):
 
 
 def test_colour_and_bars_are_only_for_a_terminal(model):
-    assert "\x1b[1;31merror" in on_terminal("run", model, "Hi", "--kv", "q8")[1]
-    assert "\x1b" not in assay("run", model, "Hi", "--kv", "q8", status=2).stderr
+    assert "\x1b[1;31merror" in on_terminal("run", model, "Hi", "--kv", "q3")[1]
+    assert "\x1b" not in assay("run", model, "Hi", "--kv", "q3", status=2).stderr
     assert " of 6 tokens" in on_terminal("score", model, "Hello")[1]
     assert assay("score", model, "Hello").stderr == ""
 
